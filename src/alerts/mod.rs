@@ -1,0 +1,7 @@
+//! Findings become incidents that fire, update and resolve.
+
+mod incidents;
+mod message;
+
+pub use incidents::{Concern, Incidents, Occasion};
+pub use message::*;

@@ -1,0 +1,174 @@
+//! `driftline backtest`: the engine over files.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+
+use super::console::{alert_line, count, load_profile, progress, say};
+use crate::alerts::{Alert, Severity, Stage};
+use crate::config::{Config, UsageError};
+use crate::engine::{Counts, Plan, Replay};
+use crate::input::file::{self, Item};
+use crate::input::{Reason, Refusal};
+use crate::output::ResultsFile;
+use crate::time::{Millis, Moment};
+
+const PRINTED_ALERTS: usize = 40;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Events in Parquet, CSV, JSON Lines or Arrow IPC, in any order.
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Check only this model, and take events that name no model as its own.
+    #[arg(long)]
+    model: Option<String>,
+    /// Write the alerts here, as JSON Lines.
+    #[arg(long, value_name = "FILE")]
+    alerts: Option<PathBuf>,
+    /// Write every figure here: .jsonl, .csv or .parquet.
+    #[arg(long, value_name = "FILE")]
+    results: Option<PathBuf>,
+    /// Exit with 3 if an incident reaches this severity.
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+}
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+/// The events of no model, and for each reason the first event that was rejected.
+#[derive(Default)]
+struct Refusals {
+    unowned: Counts,
+    first: BTreeMap<Reason, String>,
+}
+
+pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
+    let config = Config::load(config_path)?;
+    let models = match &arguments.model {
+        Some(name) => vec![config.model(Some(name))?],
+        None => config.models.iter().collect(),
+    };
+    let inputs = || {
+        arguments
+            .files
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(models.iter().map(|model| model.reference.as_path()))
+            .chain([config_path])
+    };
+    if let Some(output) = arguments
+        .alerts
+        .iter()
+        .chain(&arguments.results)
+        .find(|output| inputs().any(|input| is_same_file(input, output)))
+    {
+        return Err(UsageError(format!("{} is an input; name another file to write to", output.display())).into());
+    }
+    arguments.results.iter().try_for_each(|path| ResultsFile::vet_name(path))?;
+
+    let mut replays = Vec::new();
+    for &model in &models {
+        let plan = Plan::new(model.clone(), Millis::MIN, |_, path| load_profile(model, path));
+        replays.push(Replay::new(plan.map_err(|error| config.locate(model, error))?));
+    }
+    let refusals = read(&arguments.files, &mut replays)?;
+    report_refusals(&refusals, &replays)?;
+
+    let mut results = arguments.results.as_deref().map(ResultsFile::create).transpose()?;
+    let mut alerts = Vec::new();
+    for replay in replays.iter_mut().filter(|replay| replay.counts.accepted > 0) {
+        alerts.extend(check(replay, results.as_mut())?);
+    }
+    results.map(ResultsFile::finish).transpose()?;
+    alerts.sort_by_key(|alert| alert.checked_at);
+    arguments
+        .alerts
+        .iter()
+        .try_for_each(|path| write_alerts(path, &alerts).with_context(|| format!("cannot write {}", path.display())))?;
+    let fails = arguments.fail_on.is_some_and(|least| alerts.iter().any(|alert| alert.severity >= least));
+    Ok(ExitCode::from(if fails { 3 } else { 0 }))
+}
+
+fn read(files: &[PathBuf], replays: &mut [Replay]) -> Result<Refusals> {
+    let (schemas, mut refusals) =
+        (replays.iter().map(|replay| replay.schema().clone()).collect::<Vec<_>>(), Refusals::default());
+    for path in files {
+        let bar = progress(format!("reading {}", path.display()), "events");
+        file::read(path, &schemas, &mut |item| {
+            match item {
+                Item::Batch(model, batch) => {
+                    bar.inc(batch.rows() as u64);
+                    replays[model].add(batch);
+                }
+                Item::Refused(row, refusal @ Refusal { reason, model, .. }) => {
+                    model.map_or(&mut refusals.unowned, |model| &mut replays[model].counts).refuse(reason, 1);
+                    refusals
+                        .first
+                        .entry(reason)
+                        .or_insert_with(|| format!("{refusal} (first at {}:{row})", path.display()));
+                }
+            }
+            Ok(())
+        })?;
+    }
+    Ok(refusals)
+}
+
+fn report_refusals(refusals: &Refusals, replays: &[Replay]) -> Result<()> {
+    let mut all = refusals.unowned.clone();
+    replays.iter().for_each(|replay| all.merge(&replay.counts));
+    let line = |(reason, &events): (&Reason, &u64)| {
+        let why = refusals.first.get(reason).map_or(reason.explanation(), String::as_str);
+        format!("{} {}: {why}", if reason.is_ignored() { "ignored" } else { "rejected" }, count(events, "event"))
+    };
+    let lines: Vec<_> = all.refused.iter().map(line).collect();
+    match (all.accepted, lines.is_empty()) {
+        (0, true) => bail!("there is nothing to check: the files hold no events"),
+        (0, false) => bail!("there is nothing to check: {}", lines.join("; ")),
+        _ => lines.iter().for_each(say),
+    }
+    Ok(())
+}
+
+fn check(replay: &mut Replay, mut results: Option<&mut ResultsFile>) -> Result<Vec<Alert>> {
+    let (name, events) = (replay.schema().model.clone(), replay.counts.accepted);
+    let (bar, mut alerts) = (progress(format!("checking {name}"), "checks"), Vec::new());
+    let (mut span, mut standing, mut judged): (Option<(Moment, Moment)>, _, _) = (None, 0, 0);
+    for check in replay.checks(results.is_some()) {
+        bar.inc(1);
+        results.iter_mut().try_for_each(|file| check.results.iter().try_for_each(|results| file.write(results)))?;
+        alerts.extend(check.alerts);
+        span = Some((span.map_or(check.view.checked_at, |(first, _)| first), check.view.checked_at));
+        (standing, judged) = (check.view.incidents.len(), judged + u64::from(check.judged));
+    }
+    let checks = bar.position();
+    drop(bar);
+
+    let (first, last) = span.unwrap_or_default();
+    say(format!("{name}: {} in {}, from {first} to {last}", count(events, "event"), count(checks, "check")));
+    if judged < checks {
+        say(format!("  {} had too few events to judge", count(checks - judged, "check")));
+    }
+    alerts.iter().take(PRINTED_ALERTS).for_each(|alert| say(format!("  {}", alert_line(alert))));
+    if alerts.len() > PRINTED_ALERTS {
+        say(format!("  and {} more, which --alerts writes", alerts.len() - PRINTED_ALERTS));
+    }
+    match alerts.iter().filter(|alert| alert.status == Stage::Firing).count() {
+        0 => say("  no incidents"),
+        incidents => say(format!("  {}, {standing} still standing", count(incidents as u64, "incident"))),
+    }
+    Ok(alerts)
+}
+
+fn write_alerts(path: &Path, alerts: &[Alert]) -> Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    alerts.iter().try_for_each(|alert| anyhow::Ok(writeln!(file, "{}", serde_json::to_string(alert)?)?))?;
+    Ok(file.flush()?)
+}

@@ -1,0 +1,77 @@
+//! The command line, with a file for each command.
+
+mod backtest;
+mod console;
+mod demo;
+mod profile;
+mod run;
+mod send;
+mod shutdown;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use tracing_subscriber::EnvFilter;
+
+use crate::config::UsageError;
+
+/// Watches machine-learning models in production: prediction events in from Kafka, alerts and metrics out.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The config file.
+    #[arg(long, global = true, default_value = "driftline.yaml", env = "DRIFTLINE_CONFIG")]
+    config: PathBuf,
+    /// How logs are written to standard error. RUST_LOG sets their level.
+    #[arg(long, global = true, default_value = "text", env = "DRIFTLINE_LOG_FORMAT")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show everything at work on an embedded broker, with made-up traffic and planted faults.
+    Demo(demo::Arguments),
+    /// Watch the models of the config.
+    Run(run::Arguments),
+    /// Run the same checks over files of events.
+    Backtest(backtest::Arguments),
+    /// Build a profile from a reference file, to use in its place.
+    Profile(profile::Arguments),
+    /// Write a file's rows, or made-up traffic, to a topic as events.
+    Send(send::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let level = if matches!(cli.command, Command::Run(_)) { "warn,driftline=info" } else { "warn" };
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    match cli.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+    let outcome = match cli.command {
+        Command::Demo(arguments) => demo::run(&arguments),
+        Command::Run(arguments) => run::run(&cli.config, &arguments),
+        Command::Backtest(arguments) => backtest::run(&cli.config, &arguments),
+        Command::Profile(arguments) => profile::run(&cli.config, &arguments),
+        Command::Send(arguments) => send::run(&cli.config, &arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        match cli.log_format {
+            LogFormat::Text => eprintln!("error: {}", console::plain(&format!("{error:#}"))),
+            LogFormat::Json => tracing::error!("{error:#}"),
+        }
+        ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+    })
+}

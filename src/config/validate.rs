@@ -1,0 +1,138 @@
+//! The rules of a config that its types cannot state.
+
+use super::{BadSetting, Config, KafkaConfig, ModelConfig, Role, Task};
+use crate::limits;
+use crate::stats::distance;
+use crate::time::{Calendar, SECOND, Span};
+
+/// Advice for a name that is not among `known`: the nearest one, or else some of them.
+pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 20;
+    let known: Vec<&str> = known.into_iter().collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&given.to_lowercase(), &name.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(best) if likeness(best) > 0.8 => format!("did you mean `{best}`?"),
+        Some(_) if known.len() > LISTED => format!("choose from {}, …", known[..LISTED].join(", ")),
+        Some(_) => format!("choose from {}", known.join(", ")),
+        None => "remove it".to_owned(),
+    }
+}
+
+fn require(holds: bool, key: impl Into<String>, problem: impl Into<String>) -> Result<(), BadSetting> {
+    if holds { Ok(()) } else { Err(BadSetting::new(key, problem)) }
+}
+
+pub fn config(config: &Config) -> Result<(), BadSetting> {
+    require(!config.models.is_empty(), "models", "list at least one model, with its name, task and reference")?;
+    config.kafka.iter().try_for_each(kafka)?;
+    for (index, listed) in config.models.iter().enumerate() {
+        let is_first = config.models[..index].iter().all(|earlier| earlier.name != listed.name);
+        require(is_first, "name", format!("two models are named `{}`; rename one", listed.name))
+            .and_then(|()| model(listed))
+            .map_err(|bad| BadSetting::new(format!("models[{index}].{}", bad.key), bad.problem))?;
+    }
+    Ok(())
+}
+
+fn kafka_name(key: &str, name: &str) -> Result<(), BadSetting> {
+    let legal = (1..=200).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    require(legal, key, format!("Kafka does not allow `{name}` as a name; use letters, digits, `.`, `_` and `-`"))
+}
+
+fn kafka(kafka: &KafkaConfig) -> Result<(), BadSetting> {
+    require(!kafka.brokers.trim().is_empty(), "kafka.brokers", "name at least one broker, as HOST:9092")?;
+    kafka_name("kafka.prefix", &kafka.prefix)?;
+    kafka.properties.iter().try_for_each(|(key, value)| {
+        crate::kafka::check_property(key, value)
+            .map_err(|problem| BadSetting::new(format!("kafka.properties.{key}"), problem))
+    })
+}
+
+fn model(model: &ModelConfig) -> Result<(), BadSetting> {
+    let printable = (1..=limits::TEXT_BYTES).contains(&model.name.len()) && !model.name.contains(char::is_control);
+    require(printable, "name", format!("give a name of 1 to {} printable bytes", limits::TEXT_BYTES))?;
+    kafka_name("topic", &model.topic)?;
+    windows(model)?;
+    require(
+        Calendar::named(&model.timezone).is_some(),
+        "timezone",
+        format!("`{}` is not a time zone; use an IANA name such as Europe/Amsterdam", model.timezone),
+    )?;
+    require(
+        (1..=limits::SEGMENTS).contains(&model.max_segments),
+        "max_segments",
+        format!("give a number from 1 to {}", limits::SEGMENTS),
+    )?;
+    let budget = model.alerts.false_alarms_per_year;
+    require((1e-3..=1e3).contains(&budget), "alerts.false_alarms_per_year", "give a number from 0.001 to 1000")?;
+    outputs(model)?;
+    columns(model)
+}
+
+fn windows(model: &ModelConfig) -> Result<(), BadSetting> {
+    let pane = model.check_every;
+    require(pane.0 >= SECOND && pane.0 % SECOND == 0, "check_every", "give a whole number of seconds, at least 1s")?;
+    let Some(windows) = &model.windows else { return Ok(()) };
+    require(
+        (1..=limits::WINDOWS).contains(&windows.len()),
+        "windows",
+        format!("list 1 to {} lengths", limits::WINDOWS),
+    )?;
+    for (index, window) in windows.iter().enumerate() {
+        let (key, panes) = (format!("windows[{index}]"), window.0 / pane.0);
+        let advice = Span((panes + 1) * pane.0);
+        let problem = format!("{window} is not a multiple of check_every ({pane}); try {advice}");
+        require(panes > 0 && window.0 % pane.0 == 0, &key, problem)?;
+        let most = limits::PANES_PER_WINDOW;
+        require(
+            panes <= most,
+            key,
+            format!("{window} is over {most} times check_every; shorten it or check less often"),
+        )?;
+    }
+    Ok(())
+}
+
+fn outputs(model: &ModelConfig) -> Result<(), BadSetting> {
+    let classifiers_only = "this applies only to the tasks binary and multiclass; remove it";
+    if let Some(level) = model.low_confidence {
+        require(model.task.is_classifier(), "low_confidence", classifiers_only)?;
+        let floor = if model.task == Task::Binary { 0.5 } else { 0.0 };
+        require(level > floor && level < 1.0, "low_confidence", format!("give a probability between {floor} and 1"))?;
+    }
+    if let Some(classes) = &model.classes {
+        require(model.task.is_classifier(), "classes", classifiers_only)?;
+        let distinct = classes.iter().collect::<std::collections::BTreeSet<_>>().len() == classes.len();
+        require(distinct && classes.len() >= 2, "classes", "list two or more classes, each once")?;
+        let problem = "a binary model has two classes; list the negative, then the positive";
+        require(model.task != Task::Binary || classes.len() == 2, "classes", problem)?;
+    }
+    for (role, path) in &model.fields {
+        let key = format!("fields.{}", role.name());
+        require(!path.is_empty(), &key, "give the field's name, with dots between the levels")?;
+        let shared = Role::ALL.into_iter().find(|other| other != role && model.fields.get(other) == Some(path));
+        require(shared.is_none(), key, format!("`{path}` is given to two roles; keep one"))?;
+    }
+    Ok(())
+}
+
+fn columns(model: &ModelConfig) -> Result<(), BadSetting> {
+    for (name, column) in &model.columns {
+        let key = |setting: &str| format!("columns.{name}.{setting}");
+        if let Some(method) = &column.method {
+            let problem = format!("`{method}` is not a method; {}", nearest(method, distance::names()));
+            require(distance::named(method).is_some(), key("method"), problem)?;
+        }
+        require(
+            column.threshold.is_none_or(|at| at > 0.0 && at.is_finite()),
+            key("threshold"),
+            "give a number above 0",
+        )?;
+        require(column.importance.is_none_or(|weight| weight.is_finite()), key("importance"), "give a finite number")?;
+    }
+    for (name, members) in &model.pca.groups {
+        let problem = format!("list 2 to {} columns", limits::GROUP_COLUMNS);
+        require((2..=limits::GROUP_COLUMNS).contains(&members.len()), format!("pca.groups.{name}"), problem)?;
+    }
+    Ok(())
+}

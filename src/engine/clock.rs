@@ -1,0 +1,152 @@
+//! Event time: how far a topic has come, from what the owners of its partitions report.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::{Millis, SECOND};
+
+/// A partition that is read to its end and has had no event for this long does not hold time back.
+pub const IDLE_AFTER: Millis = 5 * SECOND;
+/// The watermark of a partition that has had no event.
+pub const NEVER: Millis = Millis::MIN;
+
+/// One owner's report on its partitions of a topic.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub topic: String,
+    /// How many the topic has. One that has not been heard from holds time back.
+    pub partitions: i32,
+    /// The owner's wall clock.
+    pub at: Millis,
+    pub marks: BTreeMap<i32, Mark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// The greatest event time so far.
+    pub watermark: Millis,
+    /// By the wall clock: when its last event was read, and when it last was known to hold no more.
+    pub last_event: Millis,
+    pub caught_up: Millis,
+    /// It was read to the end that `run --until-end` set.
+    pub ended: bool,
+}
+
+impl Mark {
+    pub fn new(now: Millis) -> Self {
+        Self { watermark: NEVER, last_event: now, caught_up: NEVER, ended: false }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.ended || self.caught_up >= self.last_event + IDLE_AFTER
+    }
+}
+
+/// How far the checks of a topic's models may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Time {
+    Until(Millis),
+    /// Through the last pane that has events.
+    End,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Clock {
+    partitions: i32,
+    marks: BTreeMap<i32, Mark>,
+    /// A time that the busy partitions reached, and the wall clock then. It holds once the idle ones are known to have
+    /// been empty after that, so the silence of a dead owner is a stall and not idleness.
+    proposed: Option<(Millis, Millis)>,
+    pub time: Time,
+}
+
+impl Default for Clock {
+    fn default() -> Self {
+        Self { partitions: 0, marks: BTreeMap::new(), proposed: None, time: Time::Until(NEVER) }
+    }
+}
+
+impl Clock {
+    pub fn report(&mut self, progress: &Progress) {
+        self.partitions = self.partitions.max(progress.partitions);
+        self.marks.extend(&progress.marks);
+        let so_far = if let Time::Until(time) = self.time { time } else { NEVER };
+        self.time = Time::Until(so_far);
+        if (0..self.partitions).any(|partition| !self.marks.contains_key(&partition)) {
+            return;
+        }
+        let marks = || self.marks.values();
+        let empty_at = marks()
+            .filter(|mark| mark.is_idle())
+            .map(|mark| if mark.ended { Millis::MAX } else { mark.caught_up })
+            .min();
+        let reached = match (marks().filter(|mark| !mark.is_idle()).map(|mark| mark.watermark).min(), empty_at) {
+            (None, Some(Millis::MAX)) => return self.time = Time::End,
+            // With no events at all, event time moves on from the last one as the wall clock does.
+            (None, Some(empty_at)) => {
+                let with_events = || marks().filter(|mark| mark.watermark != NEVER);
+                let latest =
+                    with_events().map(|mark| mark.watermark).max().zip(with_events().map(|mark| mark.last_event).max());
+                self.proposed = None;
+                latest.map_or(NEVER, |(watermark, read_at)| watermark + (empty_at - read_at).max(0))
+            }
+            (Some(slowest), empty_at) if empty_at.is_none_or(|empty_at| empty_at >= progress.at) => slowest,
+            (Some(slowest), empty_at) => {
+                let confirmed = self.proposed.take_if(|&mut (_, at)| empty_at >= Some(at));
+                self.proposed.get_or_insert((slowest, progress.at));
+                confirmed.map_or(NEVER, |(time, _)| time.min(slowest))
+            }
+            (None, None) => NEVER,
+        };
+        self.time = Time::Until(so_far.max(reached));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn busy(watermark: Millis, at: Millis) -> Mark {
+        Mark { watermark, last_event: at, caught_up: at, ended: false }
+    }
+
+    fn quiet(watermark: Millis, since: Millis, at: Millis) -> Mark {
+        Mark { last_event: since, ..busy(watermark, at) }
+    }
+
+    fn report(clock: &mut Clock, partition: i32, mark: Mark) -> Time {
+        clock.report(&Progress {
+            topic: "t".into(),
+            partitions: 2,
+            at: mark.caught_up,
+            marks: [(partition, mark)].into(),
+        });
+        clock.time
+    }
+
+    #[test]
+    fn the_slowest_partition_sets_the_time_and_an_unheard_one_holds_it() {
+        let mut clock = Clock::default();
+        assert_eq!(report(&mut clock, 0, busy(900, 1)), Time::Until(NEVER));
+        assert_eq!(report(&mut clock, 1, busy(400, 1)), Time::Until(400));
+    }
+
+    #[test]
+    fn an_idle_partition_lets_time_pass_only_while_its_owner_reports() {
+        let mut clock = Clock::default();
+        report(&mut clock, 1, quiet(100, 0, 10_000));
+        assert_eq!(report(&mut clock, 0, busy(900, 11_000)), Time::Until(NEVER));
+        assert_eq!(report(&mut clock, 1, quiet(100, 0, 12_000)), Time::Until(900));
+        report(&mut clock, 0, busy(2000, 13_000));
+        assert_eq!(report(&mut clock, 0, busy(99_000, 99_000)), Time::Until(900));
+    }
+
+    #[test]
+    fn a_silent_topic_moves_on_from_its_last_event_and_not_to_now() {
+        let mut clock = Clock::default();
+        report(&mut clock, 0, quiet(500, 1_000_000, 1_060_000));
+        assert_eq!(report(&mut clock, 1, quiet(NEVER, 1_000_000, 1_070_000)), Time::Until(60_500));
+    }
+}

@@ -1,0 +1,119 @@
+//! The evaluate stage of one partition of summaries: the models that it holds, and the clocks of their topics.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::clock::{Clock, Time};
+use super::state::{Change, StateKey};
+use super::{Check, Counts, Message, Monitor, Plans, View};
+use crate::alerts::Alert;
+use crate::codec::{self, DecodeError};
+
+#[derive(Default)]
+pub struct Evaluator {
+    clocks: BTreeMap<String, Clock>,
+    monitors: BTreeMap<String, Monitor>,
+    pub counts: BTreeMap<String, Counts>,
+    pub views: BTreeMap<String, Arc<View>>,
+    /// The models whose clock has moved since they were last found to have no check due.
+    due: BTreeSet<String>,
+    changed: BTreeSet<StateKey>,
+    deleted: Vec<Change>,
+}
+
+impl Evaluator {
+    /// All due checks must be taken with [`Self::check_next`] before the next message. That makes the outcome depend
+    /// on the order of the messages alone.
+    pub fn apply(&mut self, message: Message, plans: &Plans) {
+        match message {
+            Message::Part(part) if plans.contains_key(&part.model) => self.monitor(&part.model.clone()).absorb(part),
+            Message::Counts { model, counts } if model.is_empty() || plans.contains_key(&model) => {
+                self.counts.entry(model.clone()).or_default().merge(&counts);
+                self.changed.insert(StateKey::Counts(model));
+            }
+            Message::Progress(progress) => {
+                self.clocks.entry(progress.topic.clone()).or_default().report(&progress);
+                let reads_it = |model: &&String| {
+                    plans.get(*model).is_some_and(|timeline| timeline.newest().model.topic == progress.topic)
+                };
+                self.due.extend(self.monitors.keys().filter(reads_it).cloned());
+                self.changed.extend([StateKey::Clock(progress.topic), StateKey::Due]);
+            }
+            Message::Part(_) | Message::Counts { .. } => {}
+        }
+    }
+
+    fn monitor(&mut self, model: &str) -> &mut Monitor {
+        self.monitors.entry(model.to_owned()).or_insert_with(|| Monitor::new(model))
+    }
+
+    pub fn time(&self, topic: &str) -> Option<Time> {
+        self.clocks.get(topic).map(|clock| clock.time)
+    }
+
+    pub fn check_next(&mut self, plans: &Plans) -> Option<Check> {
+        while let Some(model) = self.due.first() {
+            let timed =
+                plans.get(model).and_then(|timeline| Some((timeline, self.time(&timeline.newest().model.topic)?)));
+            let monitor = self.monitors.get_mut(model);
+            if let Some(check) =
+                timed.zip(monitor).and_then(|((timeline, time), monitor)| monitor.check_next(timeline, time, true))
+            {
+                self.views.insert(model.clone(), Arc::new(check.view.clone()));
+                self.changed.insert(StateKey::View(model.clone()));
+                return Some(check);
+            }
+            self.due.pop_first();
+            self.changed.insert(StateKey::Due);
+        }
+        None
+    }
+
+    /// Forgets the models that have no plan any more, and resolves their incidents.
+    pub fn retire_removed(&mut self, plans: &Plans) -> Vec<Alert> {
+        let is_removed = |model: &String| !model.is_empty() && !plans.contains_key(model);
+        self.changed
+            .extend(self.counts.extract_if(.., |model, _| is_removed(model)).map(|(model, _)| StateKey::Counts(model)));
+        self.changed
+            .extend(self.views.extract_if(.., |model, _| is_removed(model)).map(|(model, _)| StateKey::View(model)));
+        let mut alerts = Vec::new();
+        for (_, monitor) in self.monitors.extract_if(.., |model, _| is_removed(model)) {
+            let (resolved, deleted) = monitor.retire();
+            alerts.extend(resolved);
+            self.deleted.extend(deleted);
+        }
+        alerts
+    }
+
+    /// What must be stored, with the position in the messages, for [`Self::restore`] to go on from here.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        let value = |key: StateKey| {
+            let value = match &key {
+                StateKey::Clock(topic) => self.clocks.get(topic).map(codec::encode),
+                StateKey::Due => Some(codec::encode(&self.due)),
+                StateKey::Counts(model) => self.counts.get(model).map(codec::encode),
+                StateKey::View(model) => self.views.get(model).map(codec::encode),
+                StateKey::Monitor(_) | StateKey::Pane { .. } => None,
+            };
+            (key, value)
+        };
+        let mut changes = std::mem::take(&mut self.deleted);
+        changes.extend(std::mem::take(&mut self.changed).into_iter().map(value));
+        changes.extend(self.monitors.values_mut().flat_map(Monitor::take_changes));
+        changes
+    }
+
+    /// Takes one stored value. The order does not matter.
+    pub fn restore(&mut self, key: StateKey, value: &[u8]) -> Result<(), DecodeError> {
+        match key {
+            StateKey::Clock(topic) => drop(self.clocks.insert(topic, codec::decode(value)?)),
+            StateKey::Due => self.due = codec::decode(value)?,
+            StateKey::Counts(model) => drop(self.counts.insert(model, codec::decode(value)?)),
+            StateKey::View(model) => drop(self.views.insert(model, codec::decode(value)?)),
+            StateKey::Monitor(ref model) | StateKey::Pane { ref model, .. } => {
+                self.monitor(&model.clone()).restore(key, value)?
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,25 @@
+//! The stages of the pipeline. They do no I/O and are handed their time, so `run` can put Kafka between them and
+//! `backtest` can call them directly.
+
+pub mod clock;
+mod counts;
+mod evaluate;
+mod fold;
+mod intake;
+mod message;
+mod monitor;
+mod plan;
+mod replay;
+mod state;
+mod view;
+
+pub use counts::Counts;
+pub use evaluate::Evaluator;
+pub use fold::Folder;
+pub use intake::Intake;
+pub use message::{Message, Part};
+pub use monitor::{Check, Monitor};
+pub use plan::{Edition, Plan, Plans, Timeline};
+pub use replay::Replay;
+pub use state::StateKey;
+pub use view::{VersionView, View};

@@ -1,0 +1,267 @@
+//! Collects events value by value, and turns them into a batch.
+
+use std::sync::Arc;
+
+use arrow::array::{Float64Array, Int64Array, StringArray};
+use foldhash::HashMap;
+
+use super::dictionary::Dictionary;
+use super::schema::element_path;
+use super::value::*;
+use super::{Batch, Reason, Schema, Type, Values};
+use crate::config::Role;
+use crate::time::{self, Millis};
+
+/// A batch is ready at about this many values, so that it is still in the cache when it is folded.
+const BATCH_VALUES: usize = 32_768;
+const FEWEST_BATCH_ROWS: usize = 256;
+const BATCH_TEXT_BYTES: usize = 16 << 20;
+
+const TIME_CELL: usize = 0;
+const MODEL_CELL: usize = 1;
+const OTHER_MODEL: u64 = 1;
+
+/// Where a value goes: the kind of input, and its first cell in the row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Number(u32),
+    Category { cell: u32, dictionary: u32 },
+    Text(u32),
+    Items(u32),
+    Vector { cell: u32, width: u32 },
+    Time,
+    Model,
+    Skip,
+}
+
+/// What stands at a dotted path.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub target: Target,
+    /// Whether longer paths begin with this one.
+    pub is_branch: bool,
+    pub sign: Sign,
+}
+
+/// What a field says about the message that has it. The strongest sign decides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sign {
+    #[default]
+    Nothing,
+    Timestamp,
+    Label,
+    Prediction,
+}
+
+impl Sign {
+    /// The time of a message with this sign, or why it is no prediction.
+    #[inline]
+    pub fn vet(self, time: Millis) -> Result<Millis, Reason> {
+        match (self, time) {
+            (Self::Nothing, _) => Err(Reason::NotAnEvent),
+            (Self::Label, _) => Err(Reason::Label),
+            (_, BAD_TIME) => Err(Reason::BadTimestamp),
+            _ => Ok(time),
+        }
+    }
+}
+
+pub type Places = HashMap<Box<[u8]>, Place>;
+
+pub struct Rows {
+    schema: Arc<Schema>,
+    targets: Vec<Target>,
+    blank: Vec<u64>,
+    /// Row after row. Writing along a row touches a few cache lines, where a buffer for each column touches many.
+    cells: Vec<u64>,
+    open_row: usize,
+    dictionaries: Vec<Dictionary>,
+    text: String,
+}
+
+impl Rows {
+    pub fn new(schema: Arc<Schema>) -> Self {
+        let (mut blank, mut dictionaries) = (vec![NO_TIME as u64, 0], Vec::new());
+        let target = |kind: &Type| {
+            let cell = blank.len() as u32;
+            let (target, empty, cells) = match *kind {
+                Type::Number => (Target::Number(cell), MISSING.to_bits(), 1),
+                Type::Category => {
+                    dictionaries.push(Dictionary::default());
+                    (Target::Category { cell, dictionary: dictionaries.len() as u32 - 1 }, MISSING_CODE.into(), 1)
+                }
+                Type::Text => (Target::Text(cell), 0, 1),
+                Type::Items => (Target::Items(cell), 0, 1),
+                Type::Vector { width, .. } => (Target::Vector { cell, width: width as u32 }, MISSING.to_bits(), width),
+            };
+            blank.extend(std::iter::repeat_n(empty, cells));
+            target
+        };
+        let targets = schema.inputs.iter().map(|input| &input.kind).map(target).collect();
+        Self { schema, targets, blank, cells: Vec::new(), open_row: 0, dictionaries, text: String::new() }
+    }
+
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.schema
+    }
+
+    pub fn places(&self) -> Places {
+        let mut places = Places::default();
+        let unused = Place { target: Target::Skip, is_branch: false, sign: Sign::Nothing };
+        let mut add = |path: &str, target: Target, sign: Sign| {
+            for (end, _) in path.match_indices('.') {
+                places.entry(path.as_bytes()[..end].into()).or_insert(unused).is_branch = true;
+            }
+            let place = places.entry(path.as_bytes().into()).or_insert(unused);
+            (place.target, place.sign) = (target, sign);
+        };
+        add(self.schema.path_of(Role::Label), Target::Skip, Sign::Label);
+        add(self.schema.path_of(Role::Timestamp), Target::Time, Sign::Timestamp);
+        add(self.schema.path_of(Role::Model), Target::Model, Sign::Nothing);
+        for (input, &target) in self.schema.inputs.iter().zip(&self.targets) {
+            let sign = match input.as_role() {
+                Some(Role::Label) => Sign::Label,
+                _ if input.marks_a_prediction() => Sign::Prediction,
+                _ => Sign::Nothing,
+            };
+            for path in self.schema.paths(input) {
+                add(&path, target, sign);
+                if let (Type::Vector { keys, .. }, Target::Vector { cell, .. }) = (&input.kind, target) {
+                    for (key, cell) in keys.iter().zip(cell..) {
+                        add(&element_path(&path, key), Target::Number(cell), sign);
+                    }
+                }
+            }
+        }
+        places
+    }
+
+    /// Starts a row, dropping one that was begun and not kept.
+    #[inline]
+    pub fn begin(&mut self) {
+        self.cells.truncate(self.open_row);
+        self.cells.extend_from_slice(&self.blank);
+    }
+
+    /// The time of the open row, which is [`NO_TIME`] when it has none; or why the row is no event of this model.
+    #[inline]
+    pub fn vet(&self, sign: Sign) -> Result<Millis, Reason> {
+        match self.cells[self.open_row + MODEL_CELL] {
+            OTHER_MODEL => Err(Reason::OtherModel),
+            _ => sign.vet(self.cells[self.open_row + TIME_CELL] as Millis),
+        }
+    }
+
+    #[inline]
+    pub fn keep(&mut self, time: Millis) {
+        self.cells[self.open_row + TIME_CELL] = time as u64;
+        self.open_row = self.cells.len();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open_row == 0
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.open_row >= BATCH_VALUES.max(FEWEST_BATCH_ROWS * self.blank.len()) || self.text.len() >= BATCH_TEXT_BYTES
+    }
+
+    #[inline]
+    pub fn put_number(&mut self, cell: u32, number: f64) {
+        self.set(cell, number.to_bits());
+    }
+
+    #[inline]
+    pub fn put_time(&mut self, time: Option<Millis>) {
+        self.set(TIME_CELL as u32, time.unwrap_or(BAD_TIME) as u64);
+    }
+
+    #[inline]
+    fn set(&mut self, cell: u32, bits: u64) {
+        self.cells[self.open_row + cell as usize] = bits;
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, target: Target, value: Scalar) {
+        let text = match value {
+            Scalar::Digits(b"NaN") | Scalar::Null | Scalar::Nested => &b""[..],
+            Scalar::Bool(true) => b"true",
+            Scalar::Bool(false) => b"false",
+            Scalar::Digits(text) | Scalar::Text(text) => text,
+        };
+        let nested = matches!(value, Scalar::Nested);
+        match target {
+            Target::Skip => {}
+            Target::Category { cell, dictionary } => {
+                let code = if nested { WRONG_TYPE_CODE } else { self.dictionaries[dictionary as usize].code(text) };
+                self.set(cell, code.into());
+            }
+            Target::Model => {
+                self.set(MODEL_CELL as u32, u64::from(!text.is_empty() && text != self.schema.model.as_bytes()))
+            }
+            Target::Number(cell) => self.put_number(cell, if nested { WRONG_TYPE } else { number_from_text(text) }),
+            _ => self.put_rarer(target, text, nested),
+        }
+    }
+
+    fn put_rarer(&mut self, target: Target, text: &[u8], nested: bool) {
+        match target {
+            Target::Time if text.is_empty() && !nested => self.put_time(Some(NO_TIME)),
+            Target::Time => self.put_time(std::str::from_utf8(text).ok().and_then(time::parse)),
+            // A list inside a text is how CSV holds one.
+            Target::Vector { .. } | Target::Items(_) if super::json::put_list_text(self, target, text) => {}
+            Target::Vector { cell, width } => {
+                let marker = if text.is_empty() && !nested { MISSING } else { WRONG_TYPE };
+                (cell..cell + width).for_each(|cell| self.put_number(cell, marker));
+            }
+            Target::Text(cell) | Target::Items(cell) => {
+                self.set(cell, 0);
+                self.append_item(cell, text);
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds to the text in `cell`, which must be the last text that was put.
+    pub fn append_item(&mut self, cell: u32, item: &[u8]) {
+        let start = match self.cells[self.open_row + cell as usize] {
+            _ if item.is_empty() => return,
+            0 => self.text.len() as u64,
+            span => {
+                self.text.push(ITEM_SEPARATOR);
+                span >> 32
+            }
+        };
+        self.text.push_str(whole_number(&bounded_text(item)));
+        self.set(cell, start << 32 | self.text.len() as u64);
+    }
+
+    /// The rows kept so far. Starts a new batch.
+    pub fn finish(&mut self) -> Batch {
+        let rows = || self.cells[..self.open_row].chunks_exact(self.blank.len());
+        let cells = |cell: u32| rows().map(move |row| row[cell as usize]);
+        let column = |target: &Target| match *target {
+            Target::Category { cell, dictionary } => Values::Categories(
+                self.dictionaries[dictionary as usize].finish(cells(cell).map(|code| code as u32).collect()),
+            ),
+            Target::Text(cell) | Target::Items(cell) => {
+                let text = |span: u64| &self.text[(span >> 32) as usize..span as u32 as usize];
+                Values::Texts(StringArray::from_iter_values(cells(cell).map(text)))
+            }
+            Target::Vector { cell, width } => {
+                let numbers = rows().flat_map(|row| &row[cell as usize..][..width as usize]);
+                Values::Vectors(numbers.map(|&bits| f64::from_bits(bits)).collect::<Vec<_>>().into(), width as usize)
+            }
+            Target::Number(cell) => {
+                Values::Numbers(Float64Array::from(cells(cell).map(f64::from_bits).collect::<Vec<_>>()))
+            }
+            Target::Time | Target::Model | Target::Skip => unreachable!("no input has such a target"),
+        };
+        let columns = self.targets.iter().map(column).collect();
+        let times = Int64Array::from(cells(TIME_CELL as u32).map(|time| time as Millis).collect::<Vec<_>>());
+        self.open_row = 0;
+        self.text.clear();
+        Batch { schema: self.schema.clone(), times, columns }
+    }
+}

@@ -1,0 +1,104 @@
+//! What to read from a model's events, and where each value is found.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{ModelConfig, Role};
+
+pub const FEATURES: &str = "features.";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Type {
+    Number,
+    Category,
+    /// Text that is seldom repeated, such as an id.
+    Text,
+    /// An ordered list of names.
+    Items,
+    /// A list of numbers. With `keys`, it may also come as an object by those keys.
+    Vector {
+        width: usize,
+        keys: Vec<String>,
+    },
+}
+
+/// A feature or a role. A feature that shares a role's name is called `features.<name>`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: String,
+    pub kind: Type,
+}
+
+impl Input {
+    pub fn role(role: Role, kind: Type) -> Self {
+        Self { name: role.name().to_owned(), kind }
+    }
+
+    pub fn as_role(&self) -> Option<Role> {
+        Role::ALL.into_iter().find(|role| role.name() == self.name)
+    }
+
+    /// The name of the feature at this dotted path.
+    pub fn feature_name(path: &str) -> String {
+        let name = path.strip_prefix(FEATURES).unwrap_or(path);
+        if Role::ALL.iter().any(|role| role.name() == name) { format!("{FEATURES}{name}") } else { name.to_owned() }
+    }
+
+    /// Whether a message that has it is a prediction, and not only a label.
+    pub fn marks_a_prediction(&self) -> bool {
+        matches!(self.as_role(), None | Some(Role::Prediction | Role::Score))
+    }
+}
+
+#[derive(Debug)]
+pub struct Schema {
+    pub model: String,
+    /// The first is always the version.
+    pub inputs: Vec<Input>,
+    role_paths: [String; Role::ALL.len()],
+    by_name: HashMap<String, usize>,
+}
+
+impl Schema {
+    /// Of two inputs with one name, the later is kept.
+    pub fn new(config: &ModelConfig, wanted: impl IntoIterator<Item = Input>) -> Self {
+        let (mut inputs, mut by_name) = (Vec::new(), HashMap::default());
+        for input in std::iter::once(Input::role(Role::Version, Type::Category)).chain(wanted) {
+            match *by_name.entry(input.name.clone()).or_insert(inputs.len()) {
+                known if known < inputs.len() => inputs[known] = input,
+                _ => inputs.push(input),
+            }
+        }
+        Self {
+            model: config.name.clone(),
+            inputs,
+            role_paths: Role::ALL.map(|role| config.path_of(role).to_owned()),
+            by_name,
+        }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn path_of(&self, role: Role) -> &str {
+        &self.role_paths[role as usize]
+    }
+
+    /// The dotted paths at which an input may stand.
+    pub fn paths(&self, input: &Input) -> Vec<String> {
+        if let Some(role) = input.as_role() {
+            return vec![self.path_of(role).to_owned()];
+        }
+        let flat = input.name.strip_prefix(FEATURES).unwrap_or(&input.name);
+        let mut paths = vec![format!("{FEATURES}{flat}"), flat.to_owned()];
+        paths.retain(|path| !self.role_paths.contains(path));
+        paths
+    }
+}
+
+/// Where one key of a vector stands when the vector is not a list.
+pub fn element_path(path: &str, key: &str) -> String {
+    if path.contains('*') { path.replacen('*', key, 1) } else { format!("{path}.{key}") }
+}

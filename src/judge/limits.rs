@@ -1,0 +1,227 @@
+//! Thresholds: how far a signal may stray in one window before it alerts.
+
+use std::collections::BTreeMap;
+use std::f64::consts::TAU;
+
+use super::sight::Sight;
+use super::trouble::Trouble;
+use super::{Judge, Memory};
+use crate::alerts::Kind;
+use crate::checks::{Law, Noise, Reading, Signal};
+use crate::profile::track::{Evidence, Variation};
+use crate::stats::normal;
+use crate::time::{DAY, HOUR, Millis, YEAR};
+
+/// The false-alarm budget is split evenly over this many kinds of alert.
+const KINDS: f64 = 9.0;
+/// A threshold stays this far above the worst that the reference or earlier days showed.
+const MARGIN: f64 = 1.3;
+/// A standing alert holds down to this share of its threshold, so that it does not flap.
+const HOLD: f64 = 0.7;
+/// A window is compared with the recent past once that has this many panes.
+const FEWEST_PAST_PANES: i64 = 3;
+/// For this many panes a large difference from the reference alerts at once. Later it must be twice as large,
+/// unless it came suddenly.
+const YOUNG_PANES: i64 = 24;
+
+/// For the whole model and for a segment, the normal deviate that spends each kind's budget, for each window.
+pub type Deviates = BTreeMap<Kind, [Vec<f64>; 2]>;
+
+pub fn deviates(signals: &[Signal], segments: usize, pane: Millis, windows: &[Millis], budget: f64) -> Deviates {
+    let of_kind = |kind: Kind| {
+        let count =
+            |keep: fn(&Signal) -> bool| signals.iter().filter(|signal| signal.kind == kind && keep(signal)).count();
+        let tests = [count(|signal| signal.in_whole), segments * count(|signal| signal.in_segments)];
+        let share = budget / KINDS / windows.len() as f64 / if tests[1] > 0 { 2.0 } else { 1.0 };
+        let deviate = |tests: usize, window: Millis| {
+            // A long window changes little from check to check, so it gets fewer fresh chances to stray.
+            let chances = YEAR as f64 / pane as f64 * (30.0 * pane as f64 / window as f64).min(1.0);
+            normal::exceeded_with((share / tests.max(1) as f64 / chances / 2.0).min(1e-3))
+        };
+        (kind, tests.map(|tests| windows.iter().map(|&window| deviate(tests, window)).collect()))
+    };
+    signals
+        .iter()
+        .map(|signal| signal.kind)
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .map(of_kind)
+        .collect()
+}
+
+/// How far back the past reaches that a window is compared with, if the window is short enough for that.
+pub fn past_reach(pane: Millis, window: Millis) -> Option<Millis> {
+    (window <= 2 * HOUR).then(|| window + window.max((HOUR / pane).clamp(1, 12) * pane))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Judged,
+    Insufficient,
+    /// It has no say: it holds a fault that has ended, other signals explain it, or it is switched off.
+    Withheld,
+}
+
+/// One signal in one window.
+#[derive(Clone, Copy, Debug)]
+pub struct Gauge {
+    pub reading: Option<Reading>,
+    pub standing: Standing,
+    /// The deviation less what chance adds to it, and how precisely that is known.
+    pub net: f64,
+    pub sd: f64,
+    /// The deviations, downwards and upwards, past which it alerts.
+    pub limits: [f64; 2],
+    /// The net deviation of the recent past, where the limit builds on that.
+    pub past: f64,
+}
+
+impl Gauge {
+    pub fn limit(&self, direction: f64) -> f64 {
+        self.limits[usize::from(direction > 0.0)]
+    }
+
+    pub fn direction(&self) -> f64 {
+        self.reading.map_or(1.0, |reading| reading.deviation.signum())
+    }
+
+    /// The deviation over its limit: above 1 it alerts.
+    pub fn ratio(&self) -> f64 {
+        match (self.standing, self.reading) {
+            (Standing::Judged, Some(reading)) => reading.deviation.abs() / self.limit(reading.deviation),
+            _ => 0.0,
+        }
+    }
+
+    /// The part of the deviation that chance does not explain.
+    pub fn sure_deviation(&self) -> f64 {
+        (self.net.abs() - 2.5 * self.sd).max(0.0).copysign(self.net)
+    }
+}
+
+/// One signal of one slice at one check.
+pub struct Case<'a> {
+    pub judge: &'a Judge,
+    pub memory: &'a Memory,
+    pub slice: usize,
+    pub index: usize,
+    pub trouble: Option<&'a Trouble>,
+    /// The inflation of the live events, and of the reference's.
+    pub inflation: (f64, f64),
+    /// For how long this version has been watched.
+    pub age: Millis,
+}
+
+impl Case<'_> {
+    fn signal(&self) -> &Signal {
+        &self.judge.signals[self.index]
+    }
+
+    /// `leeway` widens the limits by what the drift of single columns explains.
+    pub fn gauge(&self, window: usize, sight: &Sight, past: Option<&Sight>, leeway: f64) -> Gauge {
+        let (signal, reading) = (self.signal(), sight.read(self.judge, self.index));
+        let mut gauge = Gauge {
+            reading,
+            standing: Standing::Insufficient,
+            net: 0.0,
+            sd: 0.0,
+            limits: [f64::INFINITY; 2],
+            past: 0.0,
+        };
+        let Some(reading) = reading.filter(|reading| signal.suffices(reading)) else { return gauge };
+        let noise = reading.noise(self.inflation.0, self.inflation.1);
+        let variation = self.variation(window);
+        (gauge.standing, gauge.net, gauge.sd) =
+            (Standing::Judged, noise.net(reading.deviation), noise.sd().hypot(variation.sd.into()));
+        if let Some(threshold) = signal.fixed {
+            gauge.limits[1] = reading.scale.deviation(threshold);
+            return gauge;
+        }
+
+        let z = self.judge.deviates[&signal.kind][usize::from(self.slice > 0)][window];
+        // Natural variation of a divergence is spread over several directions, so its tail is shorter.
+        let tail = if matches!(reading.law, Law::Divergence { .. }) { 0.75 * z } else { z };
+        let natural = (tail * f64::from(variation.sd)).max(MARGIN * f64::from(variation.worst));
+        let least = signal.least * self.judge.effect_factor;
+        let past = past
+            .and_then(|past| Some((past, past.read(self.judge, self.index)?)))
+            .filter(|(_, reading)| signal.suffices(reading));
+        for &direction in signal.sides.directions() {
+            let base = (least * least + noise.reach(0.0, z, direction).powi(2) + natural * natural).sqrt();
+            let limit = match self.trouble.filter(|trouble| trouble.direction == direction) {
+                Some(trouble) => HOLD * base + if self.spans_a_day(sight) { 0.0 } else { trouble.past },
+                None => {
+                    let unknown = Unknown { reading: &reading, noise, z, direction, least };
+                    let (cycle, past) = self.unknown_cycle(&unknown, sight, past.as_ref());
+                    gauge.past = if direction == reading.deviation.signum() { past } else { gauge.past };
+                    // Only a figure that would alert is worth looking up in the history.
+                    let limit = base.max(cycle);
+                    if direction * reading.deviation > limit {
+                        limit.max(base + MARGIN * self.habit(sight, direction))
+                    } else {
+                        limit
+                    }
+                }
+            };
+            gauge.limits[usize::from(direction > 0.0)] = limit + leeway;
+        }
+        gauge
+    }
+
+    /// A window that has not filled yet varies like the shorter one that it equals.
+    fn variation(&self, window: usize) -> Variation {
+        let filled = self.judge.windows.partition_point(|&length| length <= self.age).saturating_sub(1);
+        self.judge.norms[self.slice].natures[self.index].variation.get(window.min(filled)).copied().unwrap_or_default()
+    }
+
+    fn spans_a_day(&self, sight: &Sight) -> bool {
+        self.age.min(sight.span.end - sight.span.start) >= DAY
+    }
+
+    /// How far it strayed at these hours on earlier days, where the reference says nothing of those.
+    fn habit(&self, sight: &Sight, direction: f64) -> f64 {
+        let span = sight.span.start.max(sight.span.end - DAY)..sight.span.end;
+        let (habits, index) = (&self.memory.habits, self.index);
+        match self.judge.evidence {
+            Evidence::Week => 0.0,
+            Evidence::None if !self.spans_a_day(sight) => {
+                habits.daily(&span, index, direction).max(habits.weekly(&span, index, direction))
+            }
+            Evidence::None | Evidence::Day => habits.weekly(&span, index, direction),
+        }
+    }
+
+    /// How far a daily cycle that the reference cannot show may have carried the figure, and the past that this
+    /// builds on. Such a cycle is moderate and slow, and adds up to nothing over a day.
+    fn unknown_cycle(&self, figure: &Unknown, sight: &Sight, past: Option<&(&Sight, Reading)>) -> (f64, f64) {
+        let &Unknown { reading, noise, z, direction, least } = figure;
+        let lasts = || {
+            !self.judge.has_day_window()
+                && self.memory.habits.persists(sight.span.end, self.index, direction, least / 2.0)
+        };
+        if self.judge.evidence != Evidence::None || self.spans_a_day(sight) || lasts() {
+            return (0.0, 0.0);
+        }
+        let is_young = self.age <= YOUNG_PANES * self.judge.pane;
+        let ceiling = noise.reach(reading.cycle * if is_young { 1.0 } else { 2.0 }, z, direction);
+        let has_past = self.age >= sight.span.end - sight.span.start + FEWEST_PAST_PANES * self.judge.pane;
+        let Some((before, earlier)) = past.filter(|_| has_past) else { return (ceiling, 0.0) };
+
+        let earlier_noise = earlier.noise(self.inflation.0, self.inflation.1);
+        let level = (direction * earlier_noise.net(earlier.deviation)).max(0.0);
+        let lag = (sight.span.end - before.span.start) as f64 / 2.0;
+        let glide = 1.5 * reading.cycle * TAU * lag / DAY as f64;
+        let between = noise.against(earlier_noise.own).reach(level, z, direction) - level;
+        let broken_away = level + (between * between + glide * glide + least * least).sqrt();
+        if broken_away < ceiling { (broken_away, level) } else { (ceiling, 0.0) }
+    }
+}
+
+/// A figure whose daily cycle is unknown.
+struct Unknown<'a> {
+    reading: &'a Reading,
+    noise: Noise,
+    z: f64,
+    direction: f64,
+    least: f64,
+}

@@ -1,0 +1,56 @@
+//! What a judge carries from one check to the next.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::habits::Habits;
+use super::scatter::Scatter;
+use super::trouble::{CALM_CHECKS, Trouble};
+use crate::time::Millis;
+
+/// A trouble that returns within this many checks must then stay away for longer, so that its incident does not flap.
+const RELAPSE_CHECKS: i64 = 12;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Memory {
+    /// The start of the first pane checked.
+    pub(super) since: Option<Millis>,
+    /// By slice and signal key.
+    pub(super) troubles: BTreeMap<(usize, u64), Trouble>,
+    /// By subject.
+    pub(super) recoveries: BTreeMap<u64, Recovery>,
+    /// Names the list of signals by which `scatter` and `habits` are indexed.
+    pub(super) signals: u64,
+    pub(super) scatter: Scatter,
+    pub(super) habits: Habits,
+    /// For each column that resembles a calendar field, the panes in a row in which it had several values.
+    pub(super) mixed_panes: BTreeMap<usize, u8>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Recovery {
+    pub at: Millis,
+    /// Windows that start earlier still hold the fault.
+    pub clean_since: Millis,
+}
+
+impl Memory {
+    /// What a new version of the same model can start from: how the traffic behaves, but none of the troubles.
+    pub fn inherited(&self) -> Self {
+        Self { since: None, troubles: BTreeMap::new(), recoveries: BTreeMap::new(), ..self.clone() }
+    }
+
+    pub(super) fn clean_since(&self, subject: u64) -> Millis {
+        self.recoveries.get(&subject).map_or(Millis::MIN, |recovery| recovery.clean_since)
+    }
+
+    pub(super) fn calm_needed(&self, subject: u64, now: Millis, pane: Millis) -> u8 {
+        let gap = self
+            .recoveries
+            .get(&subject)
+            .map(|recovery| (now - recovery.at) / pane)
+            .filter(|&gap| gap <= RELAPSE_CHECKS);
+        gap.map_or(CALM_CHECKS, |gap| 2 * (gap as u8 + CALM_CHECKS))
+    }
+}

@@ -1,0 +1,155 @@
+//! How many times more consecutive panes differ than independent rows would.
+//!
+//! Events come in bursts: retries, sessions, batches of one customer. A thousand such events carry the information
+//! of far fewer, and every threshold must widen by that factor.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::checks::{Family, Law, Signal};
+use crate::stats::median;
+
+/// What bursts are presumed to do before anything is known of them.
+pub const PRESUMED: f64 = 4.0;
+/// One pair of panes counts as at most this many times the usual scatter, so that a real change teaches little.
+const CLIP: f64 = 10.0;
+const FEWEST_ROWS: f64 = 5.0;
+/// The median of a squared standard normal variable.
+const MEDIAN_SQUARE: f64 = 0.455;
+/// Signals of one family are correlated, so together they know less than their number suggests.
+const INDEPENDENT_SHARE: f64 = 0.5;
+
+/// For each signal, a weighted sum of its ratios and the degrees of freedom behind it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Scatter(Vec<(f32, f32)>);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    ratio: f64,
+    freedom: f64,
+}
+
+impl Estimate {
+    fn error(self) -> f64 {
+        (2.0 / self.freedom).sqrt()
+    }
+
+    /// The ratio, raised as Student's t exceeds the normal this far out in the tail.
+    pub fn cautious(self) -> f64 {
+        const TYPICAL_Z_SQUARED: f64 = 32.0;
+        let x = TYPICAL_Z_SQUARED / self.freedom;
+        (self.ratio * x.exp_m1() / x).min(PRESUMED.max(2.0 * self.ratio)).max(1.0)
+    }
+
+    /// `known`, unless the ratio is clearly larger.
+    pub fn beyond(self, known: f64) -> f64 {
+        if self.ratio > known * (1.05 + 2.5 * self.error()) { self.cautious() } else { known }
+    }
+
+    fn pooled(members: impl Iterator<Item = Self>) -> Option<Self> {
+        let (sum, freedom, count) =
+            members.fold((0.0, 0.0, 0), |all, own| (all.0 + own.ratio * own.freedom, all.1 + own.freedom, all.2 + 1));
+        (count > 0)
+            .then(|| Self { ratio: sum / freedom, freedom: freedom * INDEPENDENT_SHARE.max(1.0 / f64::from(count)) })
+    }
+
+    fn stands_out_from(self, pooled: Self) -> bool {
+        self.ratio > pooled.ratio.max(1.0) * (1.0 + 3.0 * self.error() + self.error().powi(2))
+    }
+}
+
+impl Scatter {
+    fn own(&self, signal: usize) -> Option<Estimate> {
+        let &(sum, freedom) = self.0.get(signal).filter(|(_, freedom)| *freedom > 1e-3)?;
+        Some(Estimate { ratio: f64::from(sum / freedom), freedom: freedom.into() })
+    }
+
+    /// Learns from two consecutive panes. What was learned before keeps the weight `kept`.
+    pub fn observe(
+        &mut self,
+        signals: &[Signal],
+        later: &[f64],
+        earlier: &[f64],
+        kept: f32,
+        is_calm: impl Fn(&Signal) -> bool,
+    ) {
+        self.0.resize(signals.len(), (0.0, 0.0));
+        let mut families: BTreeMap<Family, Vec<(usize, f64, f64)>> = BTreeMap::new();
+        for (index, signal) in signals.iter().enumerate() {
+            if let Some((family, (ratio, freedom))) =
+                signal.family.filter(|_| is_calm(signal)).zip(ratio(signal, later, earlier))
+            {
+                families.entry(family).or_default().push((index, ratio, freedom));
+            }
+        }
+        for members in families.values() {
+            let mut ratios: Vec<f64> = members.iter().map(|&(_, ratio, _)| ratio).collect();
+            let typical = median(&mut ratios).filter(|_| members.len() >= 5).map(|median| median / MEDIAN_SQUARE);
+            for &(index, ratio, freedom) in members {
+                let own = self.own(index).map_or(PRESUMED, Estimate::cautious);
+                let clip = (1.0 + (CLIP - 1.0) / freedom.sqrt()) * own.max(typical.unwrap_or(1.0));
+                let (sum, weight) = &mut self.0[index];
+                (*sum, *weight) = (kept * *sum + (freedom * ratio.min(clip)) as f32, kept * *weight + freedom as f32);
+            }
+        }
+    }
+
+    /// A signal has its family's estimate, unless its own stands out. One that is too seldom informative, such as
+    /// the share of missing values, has at least its column's.
+    pub fn estimates(&self, signals: &[Signal]) -> Vec<Option<Estimate>> {
+        let mut families: BTreeMap<Family, Vec<Estimate>> = BTreeMap::new();
+        for (index, signal) in signals.iter().enumerate() {
+            signal
+                .family
+                .zip(self.own(index))
+                .into_iter()
+                .for_each(|(family, own)| families.entry(family).or_default().push(own));
+        }
+        let pool = |(&family, members): (&Family, &Vec<Estimate>)| {
+            let all = Estimate::pooled(members.iter().copied())?;
+            Some((family, Estimate::pooled(members.iter().copied().filter(|own| !own.stands_out_from(all)))?))
+        };
+        let pooled: BTreeMap<_, _> = families.iter().filter_map(pool).collect();
+        let learned = |(index, signal): (usize, &Signal)| {
+            let pooled = *pooled.get(&signal.family?)?;
+            let own = self.own(index).filter(|own| own.stands_out_from(pooled));
+            if signal.family == Some(Family::Share) {
+                self.own(index).map(|_| own.unwrap_or(pooled))
+            } else {
+                own.or(Some(pooled))
+            }
+        };
+        let mut estimates: Vec<_> = signals.iter().enumerate().map(learned).collect();
+
+        let larger = |a: Option<Estimate>, b: Option<Estimate>| {
+            a.into_iter().chain(b).max_by(|a, b| a.ratio.total_cmp(&b.ratio))
+        };
+        let borrows = |signal: &Signal| matches!(signal.family, None | Some(Family::Share));
+        let mut by_column: BTreeMap<&[usize], Option<Estimate>> = BTreeMap::new();
+        for (signal, &estimate) in
+            signals.iter().zip(&estimates).filter(|(signal, _)| !borrows(signal) && !signal.is_joint())
+        {
+            let known = by_column.entry(&signal.columns).or_default();
+            *known = larger(*known, estimate);
+        }
+        for (signal, estimate) in signals.iter().zip(&mut estimates).filter(|(signal, _)| borrows(signal)) {
+            *estimate = larger(*estimate, by_column.get(signal.columns.as_slice()).copied().flatten());
+        }
+        estimates
+    }
+}
+
+/// The squared deviation between two panes over what chance gives, and its degrees of freedom.
+fn ratio(signal: &Signal, later: &[f64], earlier: &[f64]) -> Option<(f64, f64)> {
+    let reading = signal.measure.read(later, earlier)?;
+    let rows = reading.rows.min(reading.usual_rows);
+    let (freedom, informative_rows) = match reading.law {
+        Law::Divergence { freedom } => (freedom.min(40.0), if reading.deviation > 0.0 { rows } else { 0.0 }),
+        Law::Share { usual } => (1.0, rows * usual.midpoint(reading.value).min(1.0 - usual.midpoint(reading.value))),
+        _ => (1.0, rows),
+    };
+    let expected = reading.noise(1.0, 1.0).mean_square()?;
+    (informative_rows >= FEWEST_ROWS && rows >= signal.fewest_rows / 4.0)
+        .then(|| (reading.deviation.powi(2) / expected, freedom))
+}

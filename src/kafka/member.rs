@@ -1,0 +1,239 @@
+//! A stage as a member of its consumer group: it reads its partitions, and commits its output and its offsets together.
+//!
+//! After a rebalance or any failure a stage drops all that it has not committed and starts again from the committed
+//! offsets. That one rule makes every event count once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer;
+use rdkafka::producer::Producer as _;
+
+use super::client::{Partition, Producer, TIMEOUT, Throttle, log_trouble, look_up, partition_list};
+use super::outbox::Outbox;
+use super::reader::{Content, Reader, Record};
+use super::service::Shared;
+use crate::codec::DecodeError;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+pub enum Flow {
+    Continue,
+    Finished,
+}
+
+pub trait Stage {
+    /// The last part of its group's name.
+    const NAME: &str;
+
+    fn topics(&self) -> BTreeSet<String>;
+    /// Drops all state and takes up the member's partitions. `committed` has the offset and note of those that have one.
+    fn restart(&mut self, member: &mut Member, committed: BTreeMap<Partition, (i64, String)>) -> Result<()>;
+    /// Does a little work. The member is polled between steps, and never inside one.
+    fn step(&mut self, member: &mut Member) -> Result<Flow>;
+    fn commit(&mut self, member: &mut Member) -> Result<()>;
+}
+
+pub struct Member<'a> {
+    shared: &'a Shared,
+    stage: &'static str,
+    reader: Reader,
+    producer: Option<Producer>,
+    /// The next offset to read in each owned partition.
+    pub positions: BTreeMap<Partition, i64>,
+}
+
+impl<'a> Member<'a> {
+    /// Runs a stage until it finishes, the service stops, or something fails that no retry can mend.
+    pub fn drive<S: Stage>(shared: &'a Shared, stage: &mut S, settings: &[(&str, &str)]) -> Result<()> {
+        let mut own = vec![("topic.metadata.refresh.interval.ms", "10000"), ("fetch.wait.max.ms", "200")];
+        // Under the newer protocol the broker chooses these, and the client refuses them.
+        if shared.cluster.0.properties.get("group.protocol").is_none_or(|protocol| protocol != "consumer") {
+            own.extend([
+                ("partition.assignment.strategy", "cooperative-sticky"),
+                ("session.timeout.ms", "15000"),
+                ("heartbeat.interval.ms", "1000"),
+            ]);
+        }
+        let reader = Reader::new(&shared.cluster, S::NAME, &[&own, settings].concat())?;
+        let mut member = Self { shared, stage: S::NAME, reader, producer: None, positions: BTreeMap::new() };
+        let (mut subscribed, mut has_joined, mut is_sound, mut throttle) =
+            (BTreeSet::new(), false, false, Throttle::default());
+        while !shared.is_stopping() {
+            shared.board.beat(S::NAME, has_joined && is_sound);
+            let mut turn = || {
+                let topics = stage.topics();
+                if topics != subscribed {
+                    member.reader.consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+                    subscribed = topics;
+                }
+                let polled = member.poll();
+                if member.reader.take_rebalanced() {
+                    (has_joined, is_sound) = (true, false);
+                }
+                polled?;
+                if !has_joined {
+                    std::thread::sleep(Duration::from_millis(20));
+                    return Ok(Flow::Continue);
+                } else if !is_sound {
+                    member.restart(stage)?;
+                    is_sound = true;
+                }
+                stage.step(&mut member)
+            };
+            match turn() {
+                Ok(Flow::Continue) => {}
+                Ok(Flow::Finished) => return Ok(()),
+                Err(error) if error.is::<DecodeError>() || error.is::<Fatal>() => return Err(error),
+                Err(error) => {
+                    is_sound = false;
+                    shared.board.count_restart(S::NAME);
+                    if let Some(unlogged) = throttle.admit() {
+                        tracing::warn!(stage = S::NAME, unlogged, "going back to the last commit: {error:#}");
+                    }
+                    std::thread::sleep(RETRY_PAUSE);
+                }
+            }
+        }
+        if is_sound && let Err(error) = stage.commit(&mut member) {
+            tracing::warn!(stage = S::NAME, "the last commit failed, so its work will be done again: {error:#}");
+        }
+        Ok(())
+    }
+
+    /// Serves the group's business. Records come by another queue.
+    fn poll(&self) -> Result<()> {
+        if let Some(Err(error)) = self.reader.consumer.poll(Duration::ZERO) {
+            log_trouble(&error.to_string());
+        }
+        self.reader.consumer.client().fatal_error().map_or(Ok(()), |(_, reason)| Err(Fatal(reason).into()))
+    }
+
+    fn restart(&mut self, stage: &mut impl Stage) -> Result<()> {
+        // Starting the producer first aborts whatever this replica left open before a crash.
+        self.producer()?;
+        let assigned = self.reader.consumer.assignment()?;
+        self.positions = assigned.elements().iter().map(|at| ((at.topic().to_owned(), at.partition()), 0)).collect();
+        let mut committed = BTreeMap::new();
+        if !self.positions.is_empty() {
+            for at in self
+                .reader
+                .consumer
+                .committed_offsets(assigned, 2 * TIMEOUT)
+                .context("cannot read the group's offsets")?
+                .elements()
+            {
+                at.error().context("cannot read the group's offsets")?;
+                if let Offset::Offset(offset) = at.offset() {
+                    committed.insert((at.topic().to_owned(), at.partition()), (offset, at.metadata().to_owned()));
+                }
+            }
+        }
+        for (partition, first) in look_up(&self.shared.probe, self.positions.keys(), Offset::Beginning)? {
+            let next = committed.get(&partition).map_or(first, |&(offset, _)| offset);
+            self.positions.insert(partition, next);
+        }
+        tracing::info!(stage = self.stage, partitions = self.positions.len(), "taking up partitions");
+        stage.restart(self, committed)?;
+        self.seek()
+    }
+
+    fn seek(&self) -> Result<()> {
+        let started = Instant::now();
+        for ((topic, partition), &offset) in &self.positions {
+            // A partition that was only just assigned refuses until its fetcher has started.
+            while let Err(error) = self.reader.consumer.seek(topic, *partition, Offset::Offset(offset), TIMEOUT) {
+                if started.elapsed() > TIMEOUT || self.shared.is_stopping() {
+                    bail!("cannot seek in {topic}: {error}");
+                }
+                std::thread::sleep(Duration::from_millis(5));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `each` the new records of one batch, in runs of one partition, and moves the positions past them.
+    pub fn read(&mut self, wait: Duration, mut each: impl FnMut(&Partition, &[Record]) -> Result<()>) -> Result<()> {
+        self.reader.read(wait, |topic, number, run| {
+            let partition = (topic.to_owned(), number);
+            let Some(next) = self.positions.get_mut(&partition) else { return Ok(()) };
+            let mut fresh = 0;
+            for (index, record) in run.iter().enumerate() {
+                match record.content() {
+                    Content::Payload(_) if record.offset() >= *next => {
+                        *next = record.offset() + 1;
+                        continue;
+                    }
+                    // A rebalance can repeat records.
+                    Content::Payload(_) => {}
+                    Content::End => *next = record.offset().max(*next),
+                    Content::Error(error) => log_trouble(&format!("cannot read {topic} [{number}]: {error}")),
+                }
+                each(&partition, &run[std::mem::replace(&mut fresh, index + 1)..index])?;
+            }
+            each(&partition, &run[fresh..])
+        })
+    }
+
+    fn producer(&mut self) -> Result<&Producer> {
+        let producer = match self.producer.take() {
+            Some(producer) => producer,
+            None => {
+                let id = format!("{}.{}.{}", self.shared.cluster.0.prefix, self.stage, self.shared.options.instance);
+                // A killed replica's open transaction blocks readers until it times out.
+                let settings = [
+                    ("transactional.id", id.as_str()),
+                    ("transaction.timeout.ms", "10000"),
+                    ("compression.type", "lz4"),
+                    ("retry.backoff.ms", "10"),
+                ];
+                let producer = self.shared.cluster.producer(&settings)?;
+                producer.0.init_transactions(TIMEOUT).context("cannot start transactions")?;
+                producer
+            }
+        };
+        Ok(self.producer.insert(producer))
+    }
+
+    /// Writes the outbox and the offsets, each with a note, in one transaction. The offsets must be those of all owned
+    /// partitions: they are what lets the brokers fence a replica that has lost them.
+    pub fn commit(
+        &mut self,
+        outbox: &Outbox,
+        offsets: &BTreeMap<Partition, i64>,
+        note: impl Fn(&Partition) -> String,
+    ) -> Result<()> {
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let list = partition_list(offsets.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset))))?;
+        list.elements()
+            .iter_mut()
+            .zip(offsets.keys())
+            .for_each(|(element, partition)| element.set_metadata(note(partition)));
+        let group = self.reader.consumer.group_metadata().context("the consumer has no group")?;
+        let producer = self.producer()?;
+        let transact = || {
+            producer.0.begin_transaction()?;
+            outbox.records().try_for_each(|record| producer.send(record))?;
+            producer.0.send_offsets_to_transaction(&list, &group, TIMEOUT)?;
+            producer.flush(TIMEOUT)?;
+            anyhow::Ok(producer.0.commit_transaction(TIMEOUT)?)
+        };
+        let outcome = transact();
+        // A new producer settles a transaction whose outcome this one cannot know, before the offsets are read again.
+        if outcome.is_err()
+            && (producer.0.abort_transaction(TIMEOUT).is_err() || producer.0.context().take_failure().is_err())
+        {
+            self.producer = None;
+        }
+        outcome
+    }
+}
+
+/// A failure that ends the process.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fatal(pub String);

@@ -1,0 +1,116 @@
+//! The topics that driftline writes.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::RDKafkaErrorCode;
+
+use super::client::{Cluster, Logger, TIMEOUT, partition_count};
+use crate::codec::stable_hash;
+
+/// The models are spread over this many partitions, and so over at most this many replicas.
+const MODEL_PARTITIONS: i32 = 12;
+const BROKER_DEFAULT_REPLICATION: i32 = -1;
+
+#[derive(Clone, Debug)]
+pub struct Topics {
+    pub plans: String,
+    pub summaries: String,
+    pub state: String,
+    pub alerts: String,
+    pub results: String,
+    model_partitions: i32,
+}
+
+pub struct Wanted<'a> {
+    pub name: &'a str,
+    pub partitions: i32,
+    pub compacted: bool,
+}
+
+impl Topics {
+    pub fn named(prefix: &str) -> Self {
+        let [plans, summaries, state, alerts, results] =
+            ["plans", "summaries", "state", "alerts", "results"].map(|name| format!("{prefix}.{name}"));
+        Self { plans, summaries, state, alerts, results, model_partitions: MODEL_PARTITIONS }
+    }
+
+    pub fn wanted(&self) -> [Wanted<'_>; 5] {
+        let wanted = |name, partitions, compacted| Wanted { name, partitions, compacted };
+        [
+            wanted(&self.plans, 1, true),
+            wanted(&self.summaries, self.model_partitions, false),
+            wanted(&self.state, self.model_partitions, true),
+            wanted(&self.alerts, 1, true),
+            wanted(&self.results, 3, false),
+        ]
+    }
+
+    /// The partition of `summaries` and of `state` that holds a model.
+    pub fn partition_of(&self, model: &str) -> i32 {
+        (stable_hash(model) % self.model_partitions as u64) as i32
+    }
+
+    /// Creates the topics that do not exist, and adopts those that do.
+    pub(super) fn prepare(cluster: &Cluster, probe: &BaseConsumer<Logger>) -> Result<Self> {
+        let mut topics = Self::named(&cluster.0.prefix);
+        let count = |topic: &str| {
+            partition_count(probe, topic).with_context(|| format!("kafka.brokers is {}", cluster.0.brokers))
+        };
+        topics.model_partitions = count(&topics.summaries)?.or(count(&topics.state)?).unwrap_or(MODEL_PARTITIONS);
+        let mut missing = Vec::new();
+        for wanted in topics.wanted() {
+            missing.extend(count(wanted.name)?.is_none().then_some(wanted));
+        }
+        if !missing.is_empty() {
+            create(cluster, &missing)?;
+        }
+        let started = Instant::now();
+        for wanted in &missing {
+            while count(wanted.name)?.is_none() {
+                ensure!(started.elapsed() < 3 * TIMEOUT, "the topic {} was created but has not appeared", wanted.name);
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        }
+        ensure!(
+            count(&topics.state)? == count(&topics.summaries)?,
+            "{} and {} must have as many partitions as each other",
+            topics.state,
+            topics.summaries
+        );
+        Ok(topics)
+    }
+}
+
+fn create(cluster: &Cluster, missing: &[Wanted]) -> Result<()> {
+    let admin: AdminClient<Logger> = cluster.config(&[]).create_with_context(Logger::default())?;
+    let policy = |wanted: &Wanted| if wanted.compacted { "compact" } else { "delete" };
+    let requests: Vec<_> = missing
+        .iter()
+        .map(|wanted| {
+            NewTopic::new(wanted.name, wanted.partitions, TopicReplication::Fixed(BROKER_DEFAULT_REPLICATION))
+                .set("cleanup.policy", policy(wanted))
+        })
+        .collect();
+    let options = AdminOptions::new().operation_timeout(Some(TIMEOUT)).request_timeout(Some(3 * TIMEOUT));
+    let answers =
+        tokio::runtime::Builder::new_current_thread().build()?.block_on(admin.create_topics(&requests, &options));
+    for answer in answers.context("cannot create driftline's topics")? {
+        match answer {
+            Ok(name) => tracing::info!(topic = name, "created a topic"),
+            Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
+            Err((name, error)) => {
+                let described = missing.iter().map(|wanted| {
+                    format!("{} ({} partitions, cleanup.policy={})", wanted.name, wanted.partitions, policy(wanted))
+                });
+                bail!(
+                    "cannot create the topic {name}: {error}. Have these created: {}",
+                    described.collect::<Vec<_>>().join(", ")
+                );
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! Builds a profile from a file of reference events.
+
+mod columns;
+mod groups;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::column::{Column, Source};
+use super::confidence::Confidence;
+use super::reference::Reference;
+use super::track::Activity;
+use super::vocabulary::Vocabulary;
+use super::{Basis, Profile, Recipe, Segment, Shape, inputs, replay};
+use crate::config::{BadSetting, ModelConfig, Role, Task, nearest};
+use crate::input::value::{self, NO_TIME};
+use crate::input::{Input, Schema, Type, file};
+use crate::summary::{Allotment, Packed, Summary};
+use crate::time::{Millis, pane_start};
+use crate::{checks, limits};
+
+/// A segment with fewer reference rows has no distribution to compare with.
+const FEWEST_SEGMENT_ROWS: usize = 50;
+
+pub fn profile(id: u64, model: &ModelConfig, path: &Path, progress: &dyn Fn(u64)) -> Result<Profile> {
+    let chosen = inputs::choose(model, &file::survey(path)?)?;
+    let reference = Reference::read(path, Schema::new(&chosen.reading, chosen.inputs.clone()), progress)?;
+    let mut notes = [chosen.notes, reference.notes.clone()].concat();
+    let recipe = Recipe::of(model);
+    let basis = basis(&recipe, chosen.inputs, &reference, &mut notes)?;
+
+    let (total, panes) = summarise(&basis, &reference, recipe.check_every.0);
+    let signals = checks::drift_signals(&basis, &total, &checks::learned_methods(&basis, &recipe.columns)?);
+    let drift = replay::learn(&recipe, basis.shape, &signals, total, &panes);
+    let activity = Activity::of(&recipe, &panes);
+    Ok(Profile { id, recipe, basis, drift, activity, notes })
+}
+
+fn basis(
+    recipe: &Recipe,
+    mut inputs: Vec<Input>,
+    reference: &Reference,
+    notes: &mut Vec<String>,
+) -> Result<Basis, BadSetting> {
+    let classes = classes(recipe, &mut inputs, reference)?;
+    let (mut columns, slots) = columns::fit_all(recipe.task, &inputs, &classes, reference, notes);
+    if columns.is_empty() {
+        return Err(BadSetting::new(
+            "reference",
+            "it has no column to watch; it needs a feature, a prediction or a score",
+        ));
+    }
+
+    let mut cells = Allotment::default();
+    cells.take(1);
+    columns.iter_mut().for_each(|column| column.at = cells.take(column.cells()));
+    let has_score = inputs.iter().any(|input| input.as_role() == Some(Role::Score));
+    let mut confidence = None;
+    if recipe.task.is_classifier() && has_score {
+        confidence = Confidence::fit(recipe.task, recipe.low_confidence, reference, cells.take(Confidence::CELLS));
+    }
+    if confidence.is_none() && recipe.low_confidence.is_some() {
+        return Err(BadSetting::new(
+            "low_confidence",
+            "the reference has no scores from 0 to 1; add them, or remove this",
+        ));
+    } else if confidence.is_none() && recipe.task.is_classifier() {
+        notes.push("confidence is not watched: it has no `score` with probabilities".to_owned());
+    }
+    let segment = cells.taken();
+    let groups = groups::fit_all(&recipe.pca, &columns, &slots, reference, &mut cells)?;
+    let coarse = cells.taken();
+    columns.iter_mut().for_each(|column| column.fine_at = cells.take(column.bins().map_or(0, |bins| bins.cells())));
+
+    let segments = segments(recipe, &columns, &slots, notes)?;
+    Ok(Basis {
+        inputs,
+        columns: columns.into_iter().map(Arc::new).collect(),
+        classes,
+        confidence: confidence.map(Arc::new),
+        groups: groups.into_iter().map(Arc::new).collect(),
+        shape: Shape { segment, coarse, whole: cells.taken(), slices: 1 + segments.len() },
+        segments,
+    })
+}
+
+/// The classes in the order of the scores. Names the elements of a list of scores, so that events may send a map.
+fn classes(recipe: &Recipe, inputs: &mut [Input], reference: &Reference) -> Result<Vec<String>, BadSetting> {
+    if !recipe.task.is_classifier() {
+        return Ok(Vec::new());
+    }
+    let outcomes = [Role::Prediction, Role::Label].into_iter().flat_map(|role| {
+        reference
+            .batches
+            .iter()
+            .map(move |batch| (Source::Input.categories(batch, role.name()), &batch.times.values()[..]))
+    });
+    let mut seen = Vocabulary::fit(outcomes, false).names;
+    inputs::sort_classes(&mut seen);
+    if recipe.task == Task::Binary && seen.len() > 2 {
+        let problem = format!("the reference has more than two classes ({}, …); use multiclass", seen[..3].join(", "));
+        return Err(BadSetting::new("task", problem));
+    }
+    if recipe.task == Task::Binary && seen.iter().all(|class| class == "0" || class == "1") {
+        seen = vec!["0".to_owned(), "1".to_owned()];
+    }
+    let canonical = |names: &Vec<String>| names.iter().map(|name| value::category(name).to_owned()).collect::<Vec<_>>();
+    let given = recipe.classes.as_ref().map(canonical);
+    if let Some(stranger) = given.as_ref().and_then(|given| seen.iter().find(|class| !given.contains(class))) {
+        return Err(BadSetting::new("classes", format!("the reference also has the class `{stranger}`; add it")));
+    }
+    let score = inputs.iter_mut().find(|input| input.as_role() == Some(Role::Score));
+    let Some(Input { kind: Type::Vector { width, keys }, .. }) = score else { return Ok(given.unwrap_or(seen)) };
+    if *width > limits::CLASSES {
+        return Err(BadSetting::new(
+            "reference",
+            format!("it scores {width} classes and the limit is {}", limits::CLASSES),
+        ));
+    }
+    if recipe.task == Task::Binary && *width == 1 {
+        return Ok(given.unwrap_or(seen));
+    }
+    if keys.is_empty() {
+        let positions: Vec<String> = (0..*width).map(|position| position.to_string()).collect();
+        let are_positions = seen.iter().all(|class| positions.contains(class));
+        *keys = recipe.classes.clone().unwrap_or(if are_positions { positions } else { seen });
+    }
+    if keys.len() != *width {
+        let problem = format!(
+            "the reference has {width} scores a row and {} classes; list the classes in the scores' order",
+            keys.len()
+        );
+        return Err(BadSetting::new("classes", problem));
+    }
+    Ok(canonical(keys))
+}
+
+/// The position of a column that a setting names.
+pub(crate) fn find_column<'a>(
+    names: impl Iterator<Item = &'a str> + Clone,
+    name: &str,
+    key: String,
+) -> Result<usize, BadSetting> {
+    let unknown = || BadSetting::new(key, format!("no column `{name}` is watched; {}", nearest(name, names.clone())));
+    names.clone().position(|known| known == name).ok_or_else(unknown)
+}
+
+fn segments(
+    recipe: &Recipe,
+    columns: &[Column],
+    slots: &[Vec<u16>],
+    notes: &mut Vec<String>,
+) -> Result<Vec<Segment>, BadSetting> {
+    let mut candidates = BTreeMap::new();
+    for (index, name) in recipe.segments.iter().enumerate() {
+        let key = format!("segments[{index}]");
+        let column = find_column(columns.iter().map(|column| column.name.as_str()), name, key.clone())?;
+        let Some(vocabulary) = columns[column].vocabulary() else {
+            return Err(BadSetting::new(key, format!("`{name}` has no categories to split by; remove it")));
+        };
+        let rows = columns::tally(&slots[column], columns[column].coarse.len());
+        for (slot, value) in (0..).zip(&vocabulary.names) {
+            candidates
+                .insert((column, slot), (rows[usize::from(slot)], Segment { column, slot, value: value.clone() }));
+        }
+    }
+    let mut kept: Vec<_> = candidates.values().filter(|(rows, _)| *rows >= FEWEST_SEGMENT_ROWS).collect();
+    kept.sort_by_key(|(rows, _)| std::cmp::Reverse(*rows));
+    kept.truncate(recipe.max_segments);
+    kept.sort_by_key(|(_, segment)| (segment.column, segment.slot));
+    if kept.len() < candidates.len() || (kept.is_empty() && !recipe.segments.is_empty()) {
+        notes.push(format!(
+            "{} segments are watched alone; the other values have under {FEWEST_SEGMENT_ROWS} rows or are past max_segments",
+            kept.len()
+        ));
+    }
+    Ok(kept.into_iter().map(|(_, segment)| segment.clone()).collect())
+}
+
+/// The summary of the whole reference, and of each of its panes if it is timed.
+fn summarise(basis: &Basis, reference: &Reference, pane: Millis) -> (Packed, BTreeMap<Millis, Packed>) {
+    let encoded: Vec<_> = reference.batches.iter().map(|batch| basis.encode(batch)).collect();
+    let mut rows = Vec::with_capacity(reference.rows);
+    for (index, batch) in reference.batches.iter().enumerate() {
+        let start = |&time: &Millis| if reference.timed && time != NO_TIME { pane_start(time, pane) } else { NO_TIME };
+        rows.extend(batch.times.values().iter().map(start).zip(0_u32..).map(|(start, row)| (start, index as u32, row)));
+    }
+    rows.sort_unstable();
+
+    let (mut total, mut panes) = (Summary::empty(basis.shape.cells()), BTreeMap::new());
+    for in_pane in rows.chunk_by(|a, b| a.0 == b.0) {
+        let mut summary = Summary::empty(basis.shape.cells());
+        for in_batch in in_pane.chunk_by(|a, b| a.1 == b.1) {
+            encoded[in_batch[0].1 as usize]
+                .add(&in_batch.iter().map(|&(_, _, row)| row).collect::<Vec<_>>(), &mut summary);
+        }
+        let packed = summary.pack();
+        total.merge(&packed);
+        panes.insert(in_pane[0].0, packed);
+    }
+    panes.remove(&NO_TIME);
+    (total.pack(), panes)
+}

@@ -1,0 +1,58 @@
+//! The settings that shape a profile. Other settings can change without a new profile, and so without restarting
+//! the windows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::{ModelConfig, PcaConfig, Role, Task};
+use crate::time::Span;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub task: Task,
+    pub check_every: Span,
+    pub windows: Vec<Span>,
+    pub timezone: String,
+    pub segments: Vec<String>,
+    pub max_segments: usize,
+    pub categorical: Vec<String>,
+    pub ignore: Vec<String>,
+    pub fields: BTreeMap<Role, String>,
+    pub classes: Option<Vec<String>>,
+    pub low_confidence: Option<f64>,
+    pub pca: PcaConfig,
+    /// The method of each column whose threshold is learned for that method.
+    pub columns: BTreeMap<String, String>,
+}
+
+impl Recipe {
+    pub fn of(model: &ModelConfig) -> Self {
+        let learned = model.columns.iter().filter(|(_, column)| column.threshold.is_none());
+        Self {
+            task: model.task,
+            check_every: model.check_every,
+            windows: model.window_lengths(),
+            timezone: model.timezone.clone(),
+            segments: model.segments.clone(),
+            max_segments: model.max_segments,
+            categorical: model.categorical.clone(),
+            ignore: model.ignore.clone(),
+            fields: model.fields.clone(),
+            classes: model.classes.clone(),
+            low_confidence: model.low_confidence,
+            pca: model.pca.clone(),
+            columns: learned.filter_map(|(name, column)| Some((name.clone(), column.method.clone()?))).collect(),
+        }
+    }
+
+    /// The first setting in which `other` differs, and its value here. Where the roles are found does not count:
+    /// a profile serves events of any shape.
+    pub fn difference(&self, other: &Self) -> Option<(String, Value)> {
+        let (Ok(Value::Object(ours)), Ok(theirs)) = (serde_json::to_value(self), serde_json::to_value(other)) else {
+            return None;
+        };
+        ours.into_iter().find(|(key, value)| key != "fields" && theirs[key] != *value)
+    }
+}
