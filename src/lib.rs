@@ -13,6 +13,7 @@ pub mod limits;
 pub mod output;
 pub mod profile;
 pub mod results;
+pub mod schemas;
 pub mod shop;
 pub mod stats;
 pub mod summary;

@@ -130,6 +130,9 @@ impl FromStr for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 > HOUR && self.0 % HOUR != 0 {
+            return write!(out, "{}h{}", self.0 / HOUR, Self(self.0 % HOUR));
+        }
         let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s")];
         // One day reads better as 24h beside the shorter windows.
         let fits = |&(unit, _): &(Millis, &str)| self.0 % unit == 0 && self.0 >= unit && (unit != DAY || self.0 > DAY);
@@ -223,7 +226,7 @@ mod tests {
 
     #[test]
     fn spans_are_written_as_they_are_read() {
-        for text in ["0s", "500ms", "30s", "5m", "90m", "24h", "7d"] {
+        for text in ["0s", "500ms", "30s", "5m", "1h30m", "24h", "7d"] {
             assert_eq!(text.parse::<Span>().unwrap().to_string(), text);
         }
         assert!("5".parse::<Span>().is_err());

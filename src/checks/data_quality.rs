@@ -25,11 +25,10 @@ pub fn signals(index: usize, column: &Arc<Column>, reference: &[f64]) -> Vec<Sig
     let strangers = |metric| {
         own(up(metric, Strangers { column: column.clone(), index }), Some(Rank::Strangers), Some(Family::Share))
     };
-    let mut signals = vec![
-        flawed("missing_share", Flaw::Missing),
-        flawed("wrong_type_share", Flaw::WrongType),
-        Signal { weight: 4.0, ..own(up("stuck_share", Stuck(column.clone())), Some(Rank::Stuck), None) },
-    ];
+    let mut signals = vec![flawed("missing_share", Flaw::Missing), flawed("wrong_type_share", Flaw::WrongType)];
+    if column.bins().is_none_or(|bins| bins.min < bins.max) {
+        signals.push(Signal { weight: 4.0, ..own(up("stuck_share", Stuck(column.clone())), Some(Rank::Stuck), None) });
+    }
     if column.bins().is_some() {
         signals.extend([flawed("infinite_share", Flaw::Infinite), strangers("out_of_range_share")]);
         let spike = Spike::new(column, reference).map(|spike| own(up("spike_share", spike), Some(Rank::Spike), None));

@@ -190,7 +190,9 @@ impl Measure for Location {
     fn explain(&self, scene: &Scene) -> Story {
         let (usual, now) = (Shape::of(&self.0, scene.usual), Shape::of(&self.0, scene.window));
         let medians = (usual.quantile(0.5), now.quantile(0.5));
-        let tells = (medians.1 - medians.0) * scene.reading.deviation > 0.0;
+        // Outside the reference's range the bins are too wide to place a median in.
+        let is_placed = self.0.bins().is_some_and(|bins| (bins.min..=bins.max).contains(&medians.1));
+        let tells = is_placed && (medians.1 - medians.0) * scene.reading.deviation > 0.0;
         let (figure, (before, after)) = if tells { ("median", medians) } else { ("mean", (usual.mean(), now.mean())) };
         let typical = usual.quantile(0.1) * usual.quantile(0.9) > 0.0;
         let factor = match after / before {

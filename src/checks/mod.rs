@@ -16,7 +16,7 @@ pub mod words;
 use std::collections::BTreeMap;
 
 pub use self::drift::{Method, with_sides};
-pub use self::reading::{Law, Noise, Reading, Scale};
+pub use self::reading::{Inflation, Law, Noise, Reading, Scale};
 pub use self::signal::*;
 use crate::config::{BadSetting, ModelConfig};
 use crate::profile::{Basis, find_column};
@@ -38,7 +38,11 @@ pub fn drift_signals(basis: &Basis, reference: &Packed, methods: &Methods) -> Ve
         signals.extend(data_quality::signals(index, column, &reference));
     }
     signals.extend(basis.confidence.iter().flat_map(confidence::signals));
-    signals.extend(basis.groups.iter().flat_map(|group| multivariate::signals(group, &basis.columns)));
+    // How a column goes with one that defines segments is watched, and named better, in those segments.
+    let is_segmented =
+        |signal: &Signal| basis.segmentations().any(|(_, segments)| signal.columns.contains(&segments[0].column));
+    let joint = basis.groups.iter().flat_map(|group| multivariate::signals(group, &basis.columns));
+    signals.extend(joint.filter(|signal| !is_segmented(signal)));
     signals
 }
 

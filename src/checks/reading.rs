@@ -18,8 +18,7 @@ pub struct Reading {
     pub deviation: f64,
     pub rows: f64,
     pub usual_rows: f64,
-    /// The variance of one row, where that is not 1.
-    pub variance: f64,
+
     /// How far an unknown daily cycle could move it.
     pub cycle: f64,
     pub law: Law,
@@ -94,16 +93,7 @@ impl Scale {
 
 impl Reading {
     pub fn new(value: f64, scale: Scale, law: Law, rows: f64, usual_rows: f64) -> Self {
-        Self {
-            value,
-            deviation: scale.deviation(value),
-            rows,
-            usual_rows,
-            variance: 1.0,
-            cycle: PRESUMED_CYCLE,
-            law,
-            scale,
-        }
+        Self { value, deviation: scale.deviation(value), rows, usual_rows, cycle: PRESUMED_CYCLE, law, scale }
     }
 
     /// The share that `hits` are of `rows`, against a usual share.
@@ -114,13 +104,37 @@ impl Reading {
         Some(Self { cycle, ..Self::new(value, Scale::Share { usual }, Law::Share { usual }, rows, usual_rows) })
     }
 
-    /// The inflations say how many rows of the window, and of the reference, count as one.
-    pub fn noise(&self, inflation: f64, usual_inflation: f64) -> Noise {
+    pub fn noise(&self, inflation: Inflation) -> Noise {
+        let (law, peak, burstiness) = match self.law {
+            // Bursts and wander act along a few directions of a divergence, which then behaves as if it had fewer
+            // and wider ones.
+            Law::Divergence { freedom } => {
+                (Law::Divergence { freedom: (freedom / inflation.peak).max(1.0) }, inflation.peak.min(freedom), 1.0)
+            }
+            // The arcsine already allows for a whole burst of a rare value.
+            Law::Share { usual } => (self.law, 1.0, (usual * self.rows / inflation.live / 10.0).min(1.0)),
+            Law::Largest { .. } => (self.law, 1.0, 0.0),
+            Law::Mean { .. } => (self.law, 1.0, 1.0),
+        };
         // A sum of a few bursts has heavier tails than a normal variable of the same variance.
-        let heaviness = 1.0 + (13.0 * (inflation - 1.0) / self.rows).min(0.3);
-        let (own, other) = (inflation / self.rows, usual_inflation / self.usual_rows);
-        Noise { law: self.law, own: self.variance * own, other: self.variance * other, heaviness }
+        let heaviness = 1.0 + burstiness * (13.0 * (inflation.live - 1.0) / self.rows).min(0.3);
+        let (own, other) = (peak * inflation.live / self.rows, peak * inflation.usual / self.usual_rows);
+        Noise { law, own, other, heaviness }
     }
+}
+
+/// How many rows count as one, because events come in bursts.
+#[derive(Clone, Copy, Debug)]
+pub struct Inflation {
+    pub live: f64,
+    /// In the reference.
+    pub usual: f64,
+    /// How many times more the most inflated signal of the same column is.
+    pub peak: f64,
+}
+
+impl Inflation {
+    pub const NONE: Self = Self { live: 1.0, usual: 1.0, peak: 1.0 };
 }
 
 /// The sampling noise of one reading.

@@ -82,7 +82,7 @@ impl Traffic {
             .then_some(fewest * (window as f64 / bucket as f64).min(1.0))
     }
 
-    /// The floor at this hour on a typical day of the same sort, and the number of days that say so.
+    /// The floor at this hour on a typical day of the same sort, and the number of such days known.
     fn usual_floor(&self, end: Millis, window: Millis, calendar: &Calendar) -> Option<(f64, usize)> {
         let same_clock = |days: i64| {
             end - days * DAY + (calendar.local(end) - end) - (calendar.local(end - days * DAY) - (end - days * DAY))
@@ -92,12 +92,13 @@ impl Traffic {
             earlier.filter_map(|days| Some((days, self.floor_around(same_clock(days), window)?))).collect();
         let sort = |end: Millis| [calendar.is_weekend(end - 1), calendar.is_weekend(end - window)];
         let alike: Vec<_> = days.iter().filter(|&&(days, _)| sort(same_clock(days)) == sort(end)).collect();
+        let alike_days = alike.len();
         let mut floors: Vec<f64> =
             if alike.is_empty() { days.iter().collect() } else { alike }.iter().map(|day| day.1).collect();
         floors.sort_by(f64::total_cmp);
         let typical = *floors.get(floors.len().checked_sub(1)? / 2)?;
         let week_ago = days.iter().find(|&&(days, _)| days == 7).map_or(typical, |&(_, floor)| floor);
-        Some((typical.min(week_ago), days.len()))
+        Some((typical.min(week_ago), alike_days))
     }
 
     /// The fewest events that a window is expected to hold, if anything can be expected.

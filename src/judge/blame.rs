@@ -103,10 +103,12 @@ impl Hearing<'_> {
             cells.iter_mut().zip(&segment.cells).for_each(|(cell, own)| *cell -= own);
             usual.iter_mut().zip(segment.usual(index)).for_each(|(cell, own)| *cell -= factor * own);
         }
-        let (signal, (live, known)) = (&judge.signals[index], self.inflation[index]);
+        let signal = &judge.signals[index];
         let reading = signal.measure.read(&cells, &usual).filter(|reading| signal.suffices(reading));
         // Segments that hold all the traffic are the whole model.
-        reading.map_or(f64::INFINITY, |reading| trouble.direction * reading.noise(live, known).net(reading.deviation))
+        reading.map_or(f64::INFINITY, |reading| {
+            trouble.direction * reading.noise(self.inflation[index]).net(reading.deviation)
+        })
     }
 
     fn concern(&self, slice: usize, kind: Kind, keys: &[u64], memory: &mut Memory) -> Option<Concern> {
@@ -140,7 +142,7 @@ impl Hearing<'_> {
         let from = (self.now - reach).max(memory.clean_since(judge.signals[index].subject));
         let point = |start| {
             let reading = Sight::pane(judge, self.windows, slice, start)?.read(judge, index)?;
-            let noise = reading.noise(self.inflation[index].0, self.inflation[index].1);
+            let noise = reading.noise(self.inflation[index]);
             Some((start, (trouble.direction * noise.net(reading.deviation) - trouble.past, 1.0 / noise.own)))
         };
         let (starts, points): (Vec<_>, Vec<_>) =
@@ -149,7 +151,8 @@ impl Hearing<'_> {
         let shape = match fit {
             onset::Fit { gradual: true, .. } => Shape::Gradual,
             onset::Fit { start: 0, .. } if from > self.now - reach => Shape::Sudden,
-            onset::Fit { start: 0, .. } => Shape::FromTheStart,
+            onset::Fit { start: 0, .. } if memory.since >= Some(from) => Shape::FromTheStart,
+            onset::Fit { start: 0, .. } => Shape::Gradual,
             _ => Shape::Sudden,
         };
         Some(Onset { shape, began_at: Moment(starts[fit.start]) })
@@ -160,15 +163,13 @@ impl Hearing<'_> {
 fn summarise(kind: Kind, causes: &[&crate::alerts::Cause]) -> String {
     let (leader, others) = (causes[0], &causes[1..]);
     if kind == Kind::MultivariateDrift {
-        let pairs = || causes.iter().filter(|cause| cause.metric == leader.metric);
-        let culprit = leader
-            .columns
-            .iter()
-            .find(|column| pairs().count() > 1 && pairs().all(|cause| cause.columns.contains(column)));
-        if let Some(column) = culprit {
+        let pairs: Vec<_> =
+            causes.iter().filter(|cause| cause.metric == leader.metric).map(|cause| &cause.columns).collect();
+        if let Some(culprits) = culprits(&pairs) {
+            let (verb, pronoun) = if culprits.len() == 1 { ("goes", "it") } else { ("go", "they") };
             return format!(
-                "{column} no longer goes with {} other columns as it did. {}",
-                pairs().count(),
+                "{} no longer {verb} with other columns as {pronoun} did. {}",
+                culprits.join(" and "),
                 leader.summary
             );
         }
@@ -180,4 +181,17 @@ fn summarise(kind: Kind, causes: &[&crate::alerts::Cause]) -> String {
         1 => format!("{} (and 1 more column)", leader.summary),
         more => format!("{} (and {more} more columns)", leader.summary),
     }
+}
+
+/// The one column that is in all of several broken pairs, or the two that are between them, as when they were swapped.
+fn culprits<'a>(pairs: &[&'a Vec<String>]) -> Option<Vec<&'a str>> {
+    let without = |column: &String| pairs.iter().filter(|pair| !pair.contains(column)).collect::<Vec<_>>();
+    let with_one_more = |first: &'a String| {
+        let rest = without(first);
+        let second =
+            rest.first()?.iter().find(|second| rest.len() > 1 && rest.iter().all(|pair| pair.contains(second)))?;
+        (pairs.len() > rest.len() + 1).then(|| vec![first.as_str(), second.as_str()])
+    };
+    let alone = pairs.first()?.iter().find(|column| pairs.len() > 1 && without(column).is_empty());
+    alone.map(|column| vec![column.as_str()]).or_else(|| pairs[0].iter().find_map(with_one_more))
 }

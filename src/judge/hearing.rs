@@ -7,7 +7,7 @@ use super::sight::Sight;
 use super::trouble::{self, Finding, Trouble, Verdict};
 use super::{Judge, Memory};
 use crate::alerts::Cause;
-use crate::checks::{Scene, Signal, column_subject};
+use crate::checks::{Inflation, Scene, Signal, column_subject};
 use crate::profile::track::Evidence;
 use crate::summary::Windows;
 use crate::time::Millis;
@@ -27,8 +27,9 @@ pub struct Hearing<'a> {
     pub now: Millis,
     pub slices: Vec<SliceHearing<'a>>,
     age: Millis,
-    /// For each signal, the inflation of the live events and of the reference's.
-    pub inflation: Vec<(f64, f64)>,
+    with_figures: bool,
+    /// For each signal.
+    pub inflation: Vec<Inflation>,
     /// For each column, the window length under which it is taken for a calendar field.
     calendar_periods: Vec<Millis>,
 }
@@ -57,7 +58,7 @@ struct Ending {
 }
 
 impl<'a> Hearing<'a> {
-    pub fn hold(judge: &'a Judge, windows: &'a Windows, memory: &mut Memory) -> Self {
+    pub fn hold(judge: &'a Judge, windows: &'a Windows, memory: &mut Memory, with_figures: bool) -> Self {
         let now = windows.end();
         let inflation = |(estimate, &known): (Option<Estimate>, &f64)| match judge.evidence {
             Evidence::None => {
@@ -66,14 +67,25 @@ impl<'a> Hearing<'a> {
             }
             _ => (estimate.map_or(known, |estimate| estimate.beyond(known)), known),
         };
-        let inflation =
+        let factors: Vec<_> =
             memory.scatter.estimates(&judge.signals).into_iter().zip(&judge.inflation).map(inflation).collect();
+        let inflation = scatter::with_peaks(&judge.signals, &factors);
         let age = now - *memory.since.get_or_insert(now - judge.pane);
-        let mut hearing =
-            Self { judge, windows, now, slices: Vec::new(), age, inflation, calendar_periods: Vec::new() };
+        let mut hearing = Self {
+            judge,
+            windows,
+            now,
+            slices: Vec::new(),
+            age,
+            with_figures,
+            inflation,
+            calendar_periods: Vec::new(),
+        };
         hearing.calendar_periods = hearing.find_calendar_fields(memory);
         let mut endings = Vec::new();
-        hearing.slices = (0..judge.shape.slices).map(|slice| hearing.hear(slice, memory, &mut endings)).collect();
+        // Segments come first, because their troubles explain changed relationships in the whole.
+        hearing.slices = (0..judge.shape.slices).rev().map(|slice| hearing.hear(slice, memory, &mut endings)).collect();
+        hearing.slices.reverse();
         endings.iter().for_each(|ending| hearing.recover(ending, memory));
         hearing
     }
@@ -121,6 +133,10 @@ impl<'a> Hearing<'a> {
             clean_since: columns.iter().filter(|_| slice == 0).map(|column| clean_since(&column.name)).collect(),
         };
 
+        for &(_, key) in memory.troubles.keys().filter(|&&(of, _)| slice == 0 && of > 0) {
+            judge.signals[judge.by_key[&key]].columns.iter().for_each(|&column| marginals.troubled[column] = true);
+        }
+
         let mut all = Vec::with_capacity(judge.signals.len());
         for (index, signal) in judge.signals.iter().enumerate() {
             if !judge.applies(signal, slice) {
@@ -128,7 +144,18 @@ impl<'a> Hearing<'a> {
                 continue;
             }
             let trouble = memory.troubles.get(&(slice, signal.key));
-            let case = Case { judge, memory, slice, index, trouble, inflation: self.inflation[index], age: self.age };
+            let (inflation, deviates) = (self.inflation[index], &judge.deviates[&signal.kind][usize::from(slice > 0)]);
+            let case = Case {
+                judge,
+                memory,
+                slice,
+                index,
+                trouble,
+                inflation,
+                deviates,
+                with_figures: self.with_figures,
+                age: self.age,
+            };
             let gauge = |(window, (sight, past)): (usize, (&Sight, &Option<Sight>))| {
                 let moved = signal
                     .explained_by
@@ -201,7 +228,7 @@ impl<'a> Hearing<'a> {
                 let fresh = Trouble {
                     since: self.now,
                     direction: gauge.direction(),
-                    level: gauge.net.abs(),
+                    level: gauge.level(),
                     past: gauge.past,
                     window: strongest,
                     shortest,
@@ -281,9 +308,13 @@ impl<'a> Hearing<'a> {
             let troubled = memory.troubles.keys().filter(|(slice, _)| *slice == 0);
             let troubled: std::collections::BTreeSet<_> =
                 troubled.map(|(_, key)| judge.signals[judge.by_key[key]].subject).collect();
-            memory.scatter.observe(&judge.signals, &later.cells, &earlier.cells, SCATTER_KEPT, |signal| {
-                !troubled.contains(&signal.subject)
-            });
+            memory.scatter.observe(
+                &judge.signals,
+                [&later.cells, &earlier.cells],
+                &judge.norms[0].reference,
+                SCATTER_KEPT,
+                |signal| !troubled.contains(&signal.subject),
+            );
         }
         if judge.evidence != Evidence::Week {
             memory.habits.forget_old(self.now);

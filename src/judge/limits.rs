@@ -7,7 +7,7 @@ use super::sight::Sight;
 use super::trouble::Trouble;
 use super::{Judge, Memory};
 use crate::alerts::Kind;
-use crate::checks::{Law, Noise, Reading, Signal};
+use crate::checks::{Inflation, Noise, Reading, Signal};
 use crate::profile::track::{Evidence, Variation};
 use crate::stats::normal;
 use crate::time::{DAY, HOUR, Millis, YEAR};
@@ -93,6 +93,11 @@ impl Gauge {
         }
     }
 
+    /// The size of the net deviation, on the low side of what is likely.
+    pub fn level(&self) -> f64 {
+        self.net.abs() - self.sd
+    }
+
     /// The part of the deviation that chance does not explain.
     pub fn sure_deviation(&self) -> f64 {
         (self.net.abs() - 2.5 * self.sd).max(0.0).copysign(self.net)
@@ -106,8 +111,11 @@ pub struct Case<'a> {
     pub slice: usize,
     pub index: usize,
     pub trouble: Option<&'a Trouble>,
-    /// The inflation of the live events, and of the reference's.
-    pub inflation: (f64, f64),
+    pub inflation: Inflation,
+    /// For each window, the normal deviate that spends its share of the budget.
+    pub deviates: &'a [f64],
+    /// Whether limits are wanted that the figure is nowhere near.
+    pub with_figures: bool,
     /// For how long this version has been watched.
     pub age: Millis,
 }
@@ -129,20 +137,23 @@ impl Case<'_> {
             past: 0.0,
         };
         let Some(reading) = reading.filter(|reading| signal.suffices(reading)) else { return gauge };
-        let noise = reading.noise(self.inflation.0, self.inflation.1);
+        let noise = reading.noise(self.inflation);
         let variation = self.variation(window);
-        (gauge.standing, gauge.net, gauge.sd) =
-            (Standing::Judged, noise.net(reading.deviation), noise.sd().hypot(variation.sd.into()));
+        (gauge.standing, gauge.net, gauge.sd) = (
+            Standing::Judged,
+            noise.net(reading.deviation),
+            (noise.sd().powi(2) + f64::from(variation.sd).powi(2)).sqrt(),
+        );
         if let Some(threshold) = signal.fixed {
             gauge.limits[1] = reading.scale.deviation(threshold);
             return gauge;
         }
 
-        let z = self.judge.deviates[&signal.kind][usize::from(self.slice > 0)][window];
-        // Natural variation of a divergence is spread over several directions, so its tail is shorter.
-        let tail = if matches!(reading.law, Law::Divergence { .. }) { 0.75 * z } else { z };
-        let natural = (tail * f64::from(variation.sd)).max(MARGIN * f64::from(variation.worst));
-        let least = signal.least * self.judge.effect_factor;
+        let (z, least) = (self.deviates[window], signal.least * self.judge.effect_factor);
+        if !self.with_figures && reading.deviation.abs() < HOLD * least.max(z * noise.sd()) {
+            return gauge;
+        }
+        let natural = (z * f64::from(variation.sd)).max(MARGIN * f64::from(variation.worst));
         let past = past
             .and_then(|past| Some((past, past.read(self.judge, self.index)?)))
             .filter(|(_, reading)| signal.suffices(reading));
@@ -207,7 +218,7 @@ impl Case<'_> {
         let has_past = self.age >= sight.span.end - sight.span.start + FEWEST_PAST_PANES * self.judge.pane;
         let Some((before, earlier)) = past.filter(|_| has_past) else { return (ceiling, 0.0) };
 
-        let earlier_noise = earlier.noise(self.inflation.0, self.inflation.1);
+        let earlier_noise = earlier.noise(self.inflation);
         let level = (direction * earlier_noise.net(earlier.deviation)).max(0.0);
         let lag = (sight.span.end - before.span.start) as f64 / 2.0;
         let glide = 1.5 * reading.cycle * TAU * lag / DAY as f64;

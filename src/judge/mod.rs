@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 use self::hearing::Hearing;
 use self::limits::Deviates;
 pub use self::memory::Memory;
-pub use self::scatter::Scatter;
+pub use self::scatter::{Scatter, with_peaks};
 use self::sight::Norm;
 use crate::alerts::{Concern, Kind, WindowSpan};
 use crate::checks::Signal;
@@ -121,7 +121,7 @@ impl Judge {
             memory.troubles.retain(|(_, key), _| self.by_key.contains_key(key));
             (memory.signals, memory.scatter, memory.habits) = (signals, Scatter::default(), Default::default());
         }
-        let hearing = Hearing::hold(self, windows, memory);
+        let hearing = Hearing::hold(self, windows, memory, with_figures);
         let (concerns, silenced) = hearing.blame(memory);
         let (blocks, ratios) =
             if with_figures { (hearing.blocks(memory), hearing.ratios(memory)) } else { Default::default() };

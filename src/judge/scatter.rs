@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::checks::{Family, Law, Signal};
+use crate::checks::{Family, Inflation, Law, Rank, Signal};
 use crate::stats::median;
 
 /// What bursts are presumed to do before anything is known of them.
@@ -54,6 +54,10 @@ impl Estimate {
             .then(|| Self { ratio: sum / freedom, freedom: freedom * INDEPENDENT_SHARE.max(1.0 / f64::from(count)) })
     }
 
+    fn is_well_under(self, pooled: Self) -> bool {
+        self.freedom >= 50.0 && 2.0 * self.cautious() < pooled.ratio
+    }
+
     fn stands_out_from(self, pooled: Self) -> bool {
         self.ratio > pooled.ratio.max(1.0) * (1.0 + 3.0 * self.error() + self.error().powi(2))
     }
@@ -69,8 +73,8 @@ impl Scatter {
     pub fn observe(
         &mut self,
         signals: &[Signal],
-        later: &[f64],
-        earlier: &[f64],
+        panes: [&[f64]; 2],
+        reference: &[f64],
         kept: f32,
         is_calm: impl Fn(&Signal) -> bool,
     ) {
@@ -78,7 +82,7 @@ impl Scatter {
         let mut families: BTreeMap<Family, Vec<(usize, f64, f64)>> = BTreeMap::new();
         for (index, signal) in signals.iter().enumerate() {
             if let Some((family, (ratio, freedom))) =
-                signal.family.filter(|_| is_calm(signal)).zip(ratio(signal, later, earlier))
+                signal.family.filter(|_| is_calm(signal)).zip(ratio(signal, panes, reference))
             {
                 families.entry(family).or_default().push((index, ratio, freedom));
             }
@@ -113,7 +117,7 @@ impl Scatter {
         let pooled: BTreeMap<_, _> = families.iter().filter_map(pool).collect();
         let learned = |(index, signal): (usize, &Signal)| {
             let pooled = *pooled.get(&signal.family?)?;
-            let own = self.own(index).filter(|own| own.stands_out_from(pooled));
+            let own = self.own(index).filter(|own| own.stands_out_from(pooled) || own.is_well_under(pooled));
             if signal.family == Some(Family::Share) {
                 self.own(index).map(|_| own.unwrap_or(pooled))
             } else {
@@ -140,16 +144,34 @@ impl Scatter {
     }
 }
 
-/// The squared deviation between two panes over what chance gives, and its degrees of freedom.
-fn ratio(signal: &Signal, later: &[f64], earlier: &[f64]) -> Option<(f64, f64)> {
-    let reading = signal.measure.read(later, earlier)?;
-    let rows = reading.rows.min(reading.usual_rows);
-    let (freedom, informative_rows) = match reading.law {
-        Law::Divergence { freedom } => (freedom.min(40.0), if reading.deviation > 0.0 { rows } else { 0.0 }),
-        Law::Share { usual } => (1.0, rows * usual.midpoint(reading.value).min(1.0 - usual.midpoint(reading.value))),
-        _ => (1.0, rows),
+/// Completes each signal's live and usual inflation with the peak of its column.
+pub fn with_peaks(signals: &[Signal], inflations: &[(f64, f64)]) -> Vec<Inflation> {
+    let mut peaks: BTreeMap<&[usize], f64> = BTreeMap::new();
+    for (signal, &(live, _)) in signals.iter().zip(inflations).filter(|(signal, _)| signal.rank == Some(Rank::Moved)) {
+        let peak = peaks.entry(&signal.columns).or_default();
+        *peak = peak.max(live);
+    }
+    let inflation = |(signal, &(live, usual)): (&Signal, &(f64, f64))| {
+        let peak = peaks.get(signal.columns.as_slice()).filter(|_| signal.rank.is_some());
+        Inflation { live, usual, peak: peak.map_or(1.0, |peak| (peak / live).max(1.0)) }
     };
-    let expected = reading.noise(1.0, 1.0).mean_square()?;
-    (informative_rows >= FEWEST_ROWS && rows >= signal.fewest_rows / 4.0)
-        .then(|| (reading.deviation.powi(2) / expected, freedom))
+    signals.iter().zip(inflations).map(inflation).collect()
+}
+
+/// The squared deviation between two panes over what chance gives, and its degrees of freedom.
+fn ratio(signal: &Signal, [later, earlier]: [&[f64]; 2], reference: &[f64]) -> Option<(f64, f64)> {
+    let read =
+        |window, usual| signal.measure.read(window, usual).filter(|reading| reading.rows >= signal.fewest_rows / 4.0);
+    if signal.family == Some(Family::Divergence) {
+        let between =
+            read(later, earlier).filter(|reading| reading.usual_rows >= FEWEST_ROWS && reading.deviation > 0.0)?;
+        let Law::Divergence { freedom } = between.law else { return None };
+        return Some((between.deviation.powi(2) / between.noise(Inflation::NONE).mean_square()?, freedom.min(40.0)));
+    }
+    // Each is read against the reference, whose spread is the unit that thresholds use.
+    let (later, earlier) = (read(later, reference)?, read(earlier, reference)?);
+    let share = if matches!(later.law, Law::Share { .. }) { later.value.midpoint(earlier.value) } else { 0.5 };
+    let is_informative = 2.0 * share.min(1.0 - share) * later.rows.min(earlier.rows) >= FEWEST_ROWS;
+    let ratio = (later.deviation - earlier.deviation).powi(2) / (1.0 / later.rows + 1.0 / earlier.rows);
+    (is_informative && ratio.is_finite()).then_some((ratio, 1.0))
 }

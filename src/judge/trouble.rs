@@ -9,7 +9,7 @@ use crate::time::Millis;
 /// Normal checks in a row that end a trouble.
 pub const CALM_CHECKS: u8 = 2;
 /// A window rules a deviation out when it shows under half of it, by this many standard errors.
-const RULES_OUT: f64 = 3.0;
+const RULES_OUT: f64 = 3.5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trouble {
@@ -65,7 +65,7 @@ pub fn verdict(gauges: &mut [Gauge], standing: Option<&Trouble>) -> Verdict {
         shorter.iter().position(|gauge| rules_out(gauge, trouble.direction, trouble.level, trouble.past))
     });
     for long in longer.iter_mut().filter(|gauge| gauge.ratio() > 1.0) {
-        let is_refuted = |short: &Gauge| rules_out(short, long.direction(), long.net.abs(), long.past);
+        let is_refuted = |short: &Gauge| rules_out(short, long.direction(), long.level(), long.past);
         if ended.is_some() || (standing.is_none() && shorter.iter().any(is_refuted)) {
             long.standing = Standing::Withheld;
         }

@@ -59,8 +59,8 @@ impl Shared {
                 refreshed = Instant::now();
                 match self.plans.refresh(self) {
                     Err(error) if error.is::<DecodeError>() => return Err(error),
-                    Err(error) => log_trouble(&format!("{error:#}")),
-                    Ok(_) => {}
+                    Err(error) if !self.is_stopping() => log_trouble(&format!("{error:#}")),
+                    _ => {}
                 }
             }
         }
@@ -92,7 +92,11 @@ pub fn run(config: &Config, board: Arc<Board>, options: Options) -> Result<()> {
     }
     let plans = PlanStore::new(&cluster, &topics.plans)?;
     let shared = &Shared { cluster, topics, probe, plans, board, options, folded_all: AtomicBool::new(false) };
-    shared.plans.publish(shared, config)?;
+    let published = shared.plans.publish(shared, config);
+    if shared.is_stopping() {
+        return Ok(());
+    }
+    published?;
 
     let stop = || StopOnDrop(&shared.options.stop);
     let fold = || {

@@ -129,7 +129,7 @@ impl Bins {
         for step in std::iter::successors(Some(index.first_step), |step| (*step > 1).then_some(step / 2)) {
             let edges = &index.padded_edges[step - 1..];
             for (bin, &value) in bins.iter_mut().zip(values) {
-                *bin += u16::from(edges[usize::from(*bin)] <= value) * step as u16;
+                *bin += std::hint::select_unpredictable(edges[usize::from(*bin)] <= value, step as u16, 0);
             }
         }
         if !values.iter().fold(true, |all, value| all & is_usable(*value)) {

@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use super::cycle::{Cycle, Grain, Table, hour_of};
 use super::track::{Baseline, Evidence, Nature, Track, Variation};
 use super::{Recipe, Shape};
-use crate::checks::{Reading, Signal};
-use crate::judge::Scatter;
+use crate::checks::{Inflation, Reading, Signal};
+use crate::judge::{Scatter, with_peaks};
 use crate::summary::{Packed, Unseen, floats};
 use crate::time::{Calendar, DAY, HOUR, Millis, WEEK};
 
@@ -37,7 +37,7 @@ pub fn learn(
         return Track { shape, reference, evidence: Evidence::None, inflation: BTreeMap::new(), baselines };
     };
     let span = first..last + pane;
-    let inflation = inflation(shape, signals, panes, pane);
+    let inflation = inflation(signals, &floats(&reference.unpack(shape.coarse)), panes, pane);
     let calendar = Calendar::named_or_utc(&recipe.timezone);
     let mut slices: Vec<Vec<Pane>> = (0..shape.slices).map(|_| Vec::new()).collect();
     for (&start, summary) in panes {
@@ -67,7 +67,11 @@ pub fn learn(
         DAY.. => Evidence::Day,
         _ => Evidence::None,
     };
-    let inflated = signals.iter().zip(inflation).filter(|&(_, factor)| factor > 1.0);
+    let inflated = signals
+        .iter()
+        .zip(inflation)
+        .map(|(signal, inflation)| (signal, inflation.live))
+        .filter(|&(_, factor)| factor > 1.0);
     Track {
         shape,
         reference,
@@ -77,14 +81,16 @@ pub fn learn(
     }
 }
 
-fn inflation(shape: Shape, signals: &[Signal], panes: &BTreeMap<Millis, Packed>, pane: Millis) -> Vec<f64> {
+fn inflation(signals: &[Signal], reference: &[f64], panes: &BTreeMap<Millis, Packed>, pane: Millis) -> Vec<Inflation> {
     let mut scatter = Scatter::default();
     let neighbours = panes.iter().filter_map(|(start, summary)| Some((panes.get(&(start - pane))?, summary)));
     for (earlier, later) in neighbours.step_by(panes.len().div_ceil(MOST_WINDOWS as usize)) {
-        let [earlier, later] = [earlier, later].map(|summary| floats(&summary.unpack(shape.coarse)));
-        scatter.observe(signals, &later, &earlier, 1.0, |_| true);
+        let [earlier, later] = [earlier, later].map(|summary| floats(&summary.unpack(reference.len())));
+        scatter.observe(signals, [&later, &earlier], reference, 1.0, |_| true);
     }
-    scatter.estimates(signals).iter().map(|estimate| estimate.map_or(1.0, |estimate| estimate.beyond(1.0))).collect()
+    let factors =
+        scatter.estimates(signals).into_iter().map(|estimate| estimate.map_or(1.0, |estimate| estimate.beyond(1.0)));
+    with_peaks(signals, &factors.map(|factor| (factor, factor)).collect::<Vec<_>>())
 }
 
 struct Pane {
@@ -102,7 +108,7 @@ struct Replay<'a> {
     cells: usize,
     coarse: usize,
     /// Each with its inflation.
-    signals: Vec<(&'a Signal, f64)>,
+    signals: Vec<(&'a Signal, Inflation)>,
 }
 
 /// The reference less some of its panes.
@@ -247,7 +253,7 @@ impl Replay<'_> {
             self.windows(length, &cycles.iter().copied().collect(), |window, usual| {
                 for ((&(signal, inflation), cycle), errors) in self.signals.iter().zip(cycles).zip(&mut errors) {
                     let Some(reading) = Self::read(signal, window, &usual[cycle]) else { continue };
-                    let (noise, square) = (reading.noise(inflation, inflation), reading.deviation.powi(2));
+                    let (noise, square) = (reading.noise(inflation), reading.deviation.powi(2));
                     errors.windows += 1.0;
                     if let Some(mean_square) = noise.mean_square() {
                         errors.squares += square;
