@@ -1,0 +1,331 @@
+//! What is blamed, and how incidents live.
+
+use std::f64::consts::TAU;
+
+use driftline::alerts::Stage::{Firing, Resolved, Updated};
+use driftline::alerts::{Kind, Resolution, Severity, Shape};
+use driftline::results::Status;
+use driftline::time::Moment;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const DAY: i64 = 288;
+
+/// `a`, `b` and `c` go together, `curve` follows the square of `a`, and `lone` follows nothing.
+fn order(dice: &mut Dice) -> Value {
+    let common = dice.normal();
+    let [a, b, c] = [(); 3].map(|()| 0.8 * common + 0.6 * dice.normal());
+    let region = dice.pick(&["big", "big", "big", "big", "north", "north", "south", "south", "east", "west"]);
+    json!({"a": a, "b": b, "c": c, "curve": a * a + 0.3 * dice.normal(), "lone": dice.normal(), "region": region})
+}
+
+fn add(event: &mut Value, column: &str, amount: f64) {
+    event[column] = json!(event[column].as_f64().unwrap() + amount);
+}
+
+/// 600 orders a pane, which `fault` may edit.
+fn run(settings: &str, panes: i64, mut fault: impl FnMut(&mut Value, i64, &mut Dice)) -> Outcome {
+    let events = stream(0..panes, 600, |dice, pane| {
+        let mut event = order(dice);
+        fault(&mut event, pane, dice);
+        event
+    });
+    Project::new(settings, &yesterday(100, order)).backtest(&events)
+}
+
+fn shifted(settings: &str, panes: i64, shift: impl Fn(i64) -> f64) -> Outcome {
+    run(settings, panes, |event, pane, _| add(event, "lone", shift(pane)))
+}
+
+fn during(panes: std::ops::Range<i64>, pane: i64) -> f64 {
+    f64::from(u8::from(panes.contains(&pane)))
+}
+
+#[test]
+fn a_fault_that_ends_resolves_within_three_checks_and_is_known_when_it_returns() {
+    let outcome = shifted("", 70, |pane| during(10..25, pane) + during(50..60, pane));
+    let drift = Kind::FeatureDrift;
+    assert_eq!(
+        outcome.story(),
+        [(10, Firing, drift), (26, Resolved, drift), (50, Firing, drift), (61, Resolved, drift)]
+    );
+    let [first, end, second, _] = &outcome.alerts[..] else { unreachable!() };
+    assert!(first.summary.starts_with("lone: median rose from "), "{}", first.summary);
+    assert_eq!(
+        first.onset.map(|onset| (onset.shape, onset.began_at)),
+        Some((Shape::Sudden, Moment(START + 10 * PANE)))
+    );
+    assert!(first.incident == end.incident && first.incident != second.incident && first.id != end.id);
+    assert_eq!(
+        (first.previous, second.previous.map(|past| (past.times, past.last_resolved_at))),
+        (None, Some((1, end.checked_at)))
+    );
+}
+
+#[test]
+fn figures_and_alerts_show_one_verdict() {
+    let outcome = shifted("segments: [region]", 40, |pane| during(10..25, pane));
+    for results in outcome.results.iter().filter(|results| results.blocks.len() > 5) {
+        let pane = (results.checked_at.0 - START) / PANE - 1;
+        assert_eq!(results.rows().any(|row| row.status == Status::Alert), (10..26).contains(&pane), "pane {pane}");
+        for row in results.rows().filter(|row| row.status != Status::Alert) {
+            assert!(
+                row.value.is_none_or(|value| row.lower.is_none_or(|lower| value >= lower)
+                    && row.upper.is_none_or(|upper| value <= upper)),
+                "{row:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_slow_ramp_is_called_gradual() {
+    let outcome = shifted("", 90, |pane| 0.008 * (pane - 20).max(0) as f64);
+    let onset = outcome.only_incident(Kind::FeatureDrift, "lone").onset.unwrap();
+    assert!(onset.shape == Shape::Gradual && (onset.began_at.0 - START - 20 * PANE).abs() < 12 * PANE, "{onset:?}");
+}
+
+#[test]
+fn a_fault_that_comes_and_goes_or_hovers_does_not_flap() {
+    assert_eq!(shifted("", 100, |pane| during(0..2, pane % 7)).fired().len(), 2);
+    assert_eq!(shifted("", 300, |_| 0.18).alerts.len(), 1);
+}
+
+#[test]
+fn the_least_effect_follows_the_sensitivity() {
+    let fired = |settings, shift| shifted(settings, 80, |_| shift).fired().len();
+    assert_eq!([fired("", 0.1), fired("", 0.3)], [0, 1]);
+    assert_eq!([fired("alerts: {sensitivity: high}", 0.13), fired("alerts: {sensitivity: low}", 0.3)], [1, 0]);
+}
+
+#[test]
+fn a_smaller_budget_widens_the_thresholds() {
+    let upper = |budget| {
+        shifted(&format!("alerts: {{false_alarms_per_year: {budget}}}"), 1, |_| 0.0)
+            .figure(0, "mean_shift", Some("a"))
+            .upper
+    };
+    assert!(upper(0.01) > upper(1.0) && upper(1.0) > upper(100.0));
+}
+
+#[test]
+fn a_column_can_have_its_own_method_and_threshold() {
+    let fixed =
+        |threshold| shifted(&format!("columns: {{lone: {{method: wasserstein, threshold: {threshold}}}}}"), 6, |_| 1.0);
+    fixed(1.5).assert_quiet();
+    let (given, learned) = (fixed(0.5), shifted("columns: {lone: {method: psi}}", 12, |pane| during(6..12, pane)));
+    let cause = &given.only_incident(Kind::FeatureDrift, "lone").causes[0];
+    assert_eq!((cause.metric.as_str(), cause.threshold), ("wasserstein", 0.5));
+    let alert = learned.only_incident(Kind::FeatureDrift, "lone");
+    assert_eq!((alert.causes[0].metric.as_str(), pane_of(alert)), ("psi", 6));
+}
+
+#[test]
+fn a_muted_drift_hides_no_new_one_and_returns_on_its_date() {
+    let settings = format!("columns: {{lone: {{mute_until: '{}'}}}}", Moment(START + 20 * PANE));
+    let outcome = run(&settings, 25, |event, pane, _| {
+        add(event, "lone", 2.0);
+        add(event, "c", during(10..25, pane));
+    });
+    assert_eq!(outcome.story(), [(10, Firing, Kind::FeatureDrift), (20, Updated, Kind::FeatureDrift)]);
+    assert_eq!(
+        outcome.alerts.iter().map(|alert| alert.causes[0].columns[0].as_str()).collect::<Vec<_>>(),
+        ["c", "lone"]
+    );
+}
+
+#[test]
+fn a_kind_can_be_switched_off() {
+    shifted("alerts: {off: [feature_drift]}", 5, |_| 1.0).assert_quiet();
+}
+
+#[test]
+fn importance_orders_the_causes() {
+    let leader = |settings| {
+        let outcome = run(settings, 1, |event, _, _| {
+            [("lone", 1.5), ("c", 0.7)].into_iter().for_each(|(column, by)| add(event, column, by))
+        });
+        outcome.alerts[0].causes.iter().map(|cause| cause.columns.concat()).collect::<Vec<_>>()
+    };
+    assert_eq!(leader(""), ["lone", "c"]);
+    assert_eq!(leader("columns: {c: {importance: 0.9}, lone: {importance: 0.1}}"), ["c", "lone"]);
+}
+
+#[test]
+fn a_fault_is_one_incident_at_the_level_where_it_lies() {
+    for (region, expected) in [(None, None), (Some("west"), Some("west")), (Some("big"), Some("big"))] {
+        let outcome = run("segments: [region]", 50, |event, pane, _| {
+            let is_hit = region.is_none_or(|region| event["region"] == region);
+            add(event, "lone", if is_hit { 1.5 * during(10..30, pane) } else { 0.0 });
+        });
+        let alert = outcome.only_incident(Kind::FeatureDrift, "lone");
+        assert_eq!((alert.segment.get("region").map(String::as_str), pane_of(alert)), (expected, 10));
+        assert_eq!(outcome.alerts.last().map(|alert| (alert.status, pane_of(alert))), Some((Resolved, 31)));
+    }
+}
+
+#[test]
+fn only_the_largest_segments_are_watched() {
+    let outcome = shifted("segments: [region], max_segments: 3", 1, |_| 0.0);
+    let segments: std::collections::BTreeSet<_> = outcome.rows().filter_map(|row| row.segment).collect();
+    assert_eq!(Vec::from_iter(segments), ["region=big", "region=north", "region=south"]);
+}
+
+#[test]
+fn a_broken_relationship_names_its_column() {
+    for (column, words) in [("c", "c no longer goes with other columns"), ("curve", "curved relationship broke")] {
+        let outcome = run("", 4, |event, _, dice| event[column] = order(dice)[column].take());
+        assert!(
+            outcome.only_incident(Kind::MultivariateDrift, column).summary.contains(words),
+            "{:#?}",
+            outcome.alerts
+        );
+    }
+    run("", 4, |event, _, _| event["lone"] = event["b"].clone()).only_incident(Kind::MultivariateDrift, "lone");
+}
+
+#[test]
+fn named_groups_watch_their_own_columns() {
+    let settings = "pca: {groups: {first: [a, b], second: [lone, c]}}";
+    let outcome = run(settings, 2, |event, _, dice| event["b"] = order(dice)["b"].take());
+    outcome.only_incident(Kind::MultivariateDrift, "b");
+    let status = |group| outcome.figure(1, "correlation_change", Some(group)).status;
+    assert_eq!([status("first"), status("second")], [Status::Alert, Status::Ok]);
+}
+
+#[test]
+fn drift_or_gaps_in_one_column_are_not_multivariate() {
+    run("", 30, |event, pane, _| add(event, "a", 1.5 * during(5..15, pane))).only_incident(Kind::FeatureDrift, "a");
+    run("", 10, |event, _, dice| event["a"] = if dice.chance(0.6) { Value::Null } else { event["a"].take() })
+        .only_incident(Kind::DataQuality, "a");
+}
+
+#[test]
+fn broken_input_is_named_and_is_critical_when_much_of_it_is() {
+    for (value, share, words, severity) in [
+        (json!(0.25), 1.0, "lone: stuck on 0.25 in every event", Severity::Critical),
+        (json!(0.25), 0.1, "of values are about 0.25", Severity::Warning),
+        (json!(-999), 0.05, "below the reference's range", Severity::Warning),
+        (json!(null), 0.5, "missing or NaN (usually 0%)", Severity::Critical),
+    ] {
+        let outcome = run("", 8, |event, pane, dice| {
+            event["lone"] = if pane >= 3 && dice.chance(share) { value.clone() } else { event["lone"].take() }
+        });
+        let alert = outcome.only_incident(Kind::DataQuality, "lone");
+        assert!(alert.summary.contains(words) && alert.severity == severity, "{alert:#?}");
+    }
+}
+
+#[test]
+fn an_embedding_is_watched_as_a_whole() {
+    let event = |dice: &mut Dice, shift: f64, scale: f64| json!({"text": (0..32).map(|_| scale * dice.normal() + shift).collect::<Vec<_>>()});
+    let project = Project::new("", &yesterday(20, |dice| event(dice, 0.0, 1.0)));
+    for (shift, scale, metric) in [(0.15, 1.0, "centroid_shift"), (0.0, 1.1, "mean_shift")] {
+        let outcome = project.backtest(&stream(0..12, 300, |dice, pane| {
+            if pane < 8 { event(dice, 0.0, 1.0) } else { event(dice, shift, scale) }
+        }));
+        let alert = outcome.only_incident(Kind::FeatureDrift, "text");
+        assert_eq!((alert.causes.len(), alert.causes[0].metric.as_str(), pane_of(alert)), (1, metric, 8));
+    }
+}
+
+#[test]
+fn only_a_fall_in_confidence_alerts() {
+    let event = |dice: &mut Dice, sharpness: f64| {
+        let weights = [(); 3].map(|()| (sharpness * dice.normal()).exp());
+        let [cat, dog, fox] = weights.map(|weight| weight / weights.iter().sum::<f64>());
+        json!({"score": {"cat": cat, "dog": dog, "fox": fox}})
+    };
+    let project = Project::new("task: multiclass", &yesterday(30, |dice| event(dice, 2.0)));
+    let kinds = |sharpness| {
+        project
+            .backtest(&stream(0..3, 1000, |dice, _| event(dice, sharpness)))
+            .fired()
+            .iter()
+            .map(|alert| alert.kind)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(kinds(1.0), [Kind::PredictionDrift, Kind::LowConfidence]);
+    assert_eq!(kinds(3.0), [Kind::PredictionDrift]);
+}
+
+#[test]
+fn a_redeployment_raises_nothing_and_retires_the_old_versions_incidents() {
+    let project =
+        Project::new("versions: {3: {reference: third.jsonl}}", &yesterday(50, |dice| json!({"x": dice.normal()})));
+    project.write_lines("third.jsonl", &yesterday(50, |dice| json!({"x": 5.0 + dice.normal(), "new": dice.normal()})));
+    let event = |dice: &mut Dice, pane| match pane {
+        ..20 => json!({"version": 1, "x": dice.normal()}),
+        20..40 => json!({"version": "2", "x": dice.normal() + during(30..40, pane)}),
+        _ => json!({"version": 3.0, "x": 5.0 + dice.normal(), "new": dice.normal()}),
+    };
+    let outcome = project.backtest(&stream(0..60, 300, event));
+    assert_eq!(outcome.story(), [(30, Firing, Kind::FeatureDrift), (51, Resolved, Kind::FeatureDrift)]);
+    assert_eq!(
+        (outcome.alerts[1].version.as_deref(), outcome.alerts[1].resolution),
+        (Some("2"), Some(Resolution::Retired))
+    );
+}
+
+#[test]
+fn a_weekly_cycle_in_the_local_time_zone_is_normal_and_hides_nothing() {
+    let event = |dice: &mut Dice, pane: i64| {
+        let local = (pane + 66).rem_euclid(7 * DAY);
+        json!({"x": dice.normal() + 1.5 * during(9 * 12..17 * 12, local % DAY) * during(0..5 * DAY, local)})
+    };
+    let project = Project::new("timezone: Asia/Kolkata", &stream(-14 * DAY..0, 25, event));
+    project.backtest(&stream(0..7 * DAY, 60, event)).assert_quiet();
+    let office_at_night = stream(200..210, 300, |dice, _| event(dice, 60));
+    assert_eq!(pane_of(project.backtest(&office_at_night).only_incident(Kind::FeatureDrift, "x")), 200);
+}
+
+#[test]
+fn a_shuffled_reference_allows_for_cycles_and_clocks_and_still_finds_a_step() {
+    let event = |dice: &mut Dice, pane: i64| json!({"x": dice.normal() + 0.7 * (TAU * pane as f64 / DAY as f64).sin(), "hour": pane % DAY / 12, "y": dice.normal()});
+    let project = Project::new(
+        "",
+        &rows(10_000, |dice| {
+            let pane = dice.below(DAY as usize) as i64;
+            event(dice, pane)
+        }),
+    );
+    let events = stream(0..2 * DAY, 200, |dice, pane| {
+        let mut event = event(dice, pane);
+        add(&mut event, "x", during(400..430, pane));
+        event
+    });
+    assert_eq!(
+        project.backtest(&events).story(),
+        [(400, Firing, Kind::FeatureDrift), (431, Resolved, Kind::FeatureDrift)]
+    );
+}
+
+#[test]
+fn a_nightly_swing_that_a_shuffled_reference_hides_is_learned_after_one_night() {
+    let event = |dice: &mut Dice, pane: i64| json!({"x": dice.normal() + 1.2 * during(36..48, pane % DAY)});
+    let project = Project::new(
+        "",
+        &rows(10_000, |dice| {
+            let pane = dice.below(DAY as usize) as i64;
+            event(dice, pane)
+        }),
+    );
+    assert_eq!(
+        project
+            .backtest(&stream(0..4 * DAY, 150, event))
+            .fired()
+            .iter()
+            .map(|alert| pane_of(alert))
+            .collect::<Vec<_>>(),
+        [36]
+    );
+}
+
+#[test]
+fn a_small_skew_from_a_shuffled_reference_is_found_by_the_day_long_window() {
+    let project = Project::new("", &rows(10_000, |dice| json!({"x": dice.normal()})));
+    let outcome = project.backtest(&stream(0..DAY + 5, 100, |dice, _| json!({"x": dice.normal() + 0.3})));
+    let alert = outcome.only_incident(Kind::FeatureDrift, "x");
+    assert_eq!((pane_of(alert), alert.onset.map(|onset| onset.shape)), (DAY - 1, Some(Shape::FromTheStart)));
+}

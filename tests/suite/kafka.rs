@@ -1,0 +1,224 @@
+//! `run` against a real Apache Kafka broker.
+
+use driftline::time::{SECOND, wall_clock};
+use rdkafka::Message;
+use rdkafka::message::Headers;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const EVENTS: [&str; 2] = ["driftline_events_total", "accepted"];
+
+fn event(dice: &mut Dice, shift: f64) -> Value {
+    let x = dice.normal();
+    json!({"x": x + shift, "y": x + dice.normal(), "region": dice.pick(&["n", "s"]), "score": 1.0 / (1.0 + (-x).exp())})
+}
+
+/// A reference, and a topic of this name.
+fn set_up(name: &str, partitions: i32) -> Project {
+    BROKER.create_topic(name, partitions);
+    Project::new("", &yesterday(20, |dice| event(dice, 0.0)))
+}
+
+fn model(name: &str, topic: &str, settings: &str) -> String {
+    format!("{{name: {name}, task: binary, reference: reference.jsonl, topic: {topic}, {settings}}}")
+}
+
+/// Two models, each with two versions and a fault that comes and goes.
+fn two_models(panes: i64) -> Vec<Value> {
+    stream(0..panes, 1200, |dice, pane| {
+        let name = dice.pick(&["first", "second"]);
+        let mut event = event(dice, if (name == "first") == (pane % 20 < 10) && pane % 10 > 4 { 1.5 } else { 0.0 });
+        (event["model"], event["version"]) = (json!(name), json!(dice.below(2)));
+        event
+    })
+}
+
+pub fn sorted(values: impl IntoIterator<Item = Value>) -> Vec<String> {
+    let mut texts: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
+    texts.sort();
+    texts
+}
+
+/// Every alert and every result on the topics is one of the backtest's, and none is lost or repeated.
+#[track_caller]
+fn assert_equals_backtest(project: &Project, prefix: &str, config: &str, events: &[Value]) {
+    project.write_lines("events.jsonl", events);
+    project.run(&format!("backtest events.jsonl --config {config} --alerts alerts.jsonl --results results.jsonl"));
+    let alerts = sorted(project.read_lines("alerts.jsonl"));
+    assert!(alerts.len() >= 4);
+    assert_eq!(sorted(consume_json(&format!("{prefix}.alerts"))), alerts);
+    let rows = consume_json(&format!("{prefix}.results"))
+        .into_iter()
+        .flat_map(|mut array| std::mem::take(array.as_array_mut().unwrap()));
+    let (rows, expected) = (sorted(rows), sorted(project.read_lines("results.jsonl")));
+    assert_eq!((rows.len(), rows.iter().zip(&expected).find(|(a, b)| a != b)), (expected.len(), None));
+}
+
+#[test]
+fn run_equals_backtest_and_a_second_run_repeats_nothing() {
+    let (project, events) = (set_up("equal", 4), two_models(24));
+    let (config, _) =
+        project.deploy("equal", &["first", "second"].map(|name| model(name, "equal", "segments: [region]")).join(","));
+    for (index, half) in events.chunks(events.len() / 2).enumerate() {
+        project.write_lines("half.jsonl", half);
+        project.run(&format!("send half.jsonl --topic equal --config {config}"));
+        let log = project.run(&format!("run --until-end --config {config}"));
+        assert_eq!(log.contains("profiled the reference"), index == 0, "{log}");
+    }
+    project.run(&format!("run --until-end --config {config}"));
+    assert_equals_backtest(&project, "equal", &config, &events);
+
+    let record = consume("equal.alerts").remove(0);
+    let alert: Value = serde_json::from_slice(record.payload().unwrap()).unwrap();
+    let header =
+        |name: &str| record.headers().unwrap().iter().find(|header| header.key == name).and_then(|header| header.value);
+    assert_eq!(
+        (record.key(), header("ce_id")),
+        (alert["incident"].as_str().map(str::as_bytes), alert["id"].as_str().map(str::as_bytes))
+    );
+    assert_eq!(header("ce_type"), Some(&b"driftline.feature_drift.firing"[..]));
+}
+
+#[test]
+fn replicas_that_join_leave_and_crash_count_every_event_once() {
+    let (project, events) = (set_up("crash", 6), two_models(40));
+    let models = ["first", "second"].map(|name| model(name, "crash", "")).join(",");
+    let mut replicas = vec![project.start("crash", &models)];
+    let mut sent = 0;
+    // Each stretch ends inside a pane, so a replica holds an open one when it goes.
+    for (round, stretch) in events.chunks(9900).enumerate() {
+        produce_events("crash", 6, stretch);
+        sent += stretch.len();
+        replicas.push(project.start("crash", &models));
+        replicas[1].await_ready();
+        let mut leaving = replicas.remove(0);
+        if round % 2 == 1 {
+            assert_eq!(leaving.stop(), Some(0));
+        }
+    }
+    assert_eq!(replicas[0].await_metric(&EVENTS, sent as f64), sent as f64);
+    assert_eq!(replicas[0].stop(), Some(0));
+    let (config, _) = project.deploy("crash", &models);
+    project.run(&format!("run --until-end --config {config}"));
+    assert_equals_backtest(&project, "crash", &config, &events);
+}
+
+#[test]
+fn bad_late_and_foreign_messages_are_counted_and_cost_no_other() {
+    let project = set_up("mixed", 1);
+    let at = |time: i64| json!({"timestamp": time, "x": 0.5, "secret": "hunter2"}).to_string();
+    let bad =
+        ["", "{\"x\": hunter2", "[]", r#"{"model":"other","x":1}"#, r#"{"timestamp":"2099-01-01T00:00:00Z","x":1}"#];
+    let good =
+        [at(START), at(START + PANE + 29 * SECOND), at(START + 1), at(START + PANE + 30 * SECOND), at(START + 2)];
+    let messages = bad.iter().cycle().take(500).map(|bad| bad.to_string()).chain(good);
+    produce("mixed", messages.map(|message| (0, message.into_bytes())));
+
+    let mut service = project.start("mixed", &model("m", "mixed", ""));
+    service.await_metric(&["driftline_last_check_timestamp_seconds"], 1.0);
+    let outcome = |name| service.metric(&["driftline_events_total", name]).unwrap();
+    assert_eq!(["accepted", "late", "rejected", "ignored"].map(outcome), [4.0, 1.0, 400.0, 100.0]);
+    assert_eq!(service.metric(&["refused_events_total", "future_timestamp"]), Some(100.0));
+    assert_eq!(service.metric(&["driftline_last_check_timestamp_seconds"]), Some((START + PANE) as f64 / 1e3));
+    assert_eq!(
+        (service.metric(&["driftline_consumer_lag_records"]), service.get("/healthz").unwrap().0),
+        (Some(0.0), 200)
+    );
+    assert_eq!(service.stop(), Some(0));
+
+    let log: Vec<Value> = service.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(log.iter().filter(|line| line["reason"] == "malformed").count(), 1);
+    assert!(!service.log().contains("hunter2"));
+}
+
+#[test]
+fn an_idle_partition_holds_no_check_and_a_silent_topic_raises_traffic() {
+    let project = set_up("idle", 2);
+    let service = project.start("idle", &model("m", "idle", "check_every: 1s, lateness: 1s"));
+    let (mut dice, first) = (Dice::new(0), wall_clock() / SECOND * SECOND - 3600 * SECOND);
+    let stamped = |index: i64| {
+        let mut event = event(&mut dice, 0.0);
+        event["timestamp"] = json!(first + index * 20);
+        event
+    };
+    produce_events("idle", 1, &(0..1000).map(stamped).collect::<Vec<_>>());
+    service.await_metric(&["driftline_alert", "kind=\"traffic\"", "severity=\"critical\""], 1.0);
+    let checked = service.metric(&["driftline_last_check_timestamp_seconds"]).unwrap() as i64 * SECOND;
+    assert!(checked < first + 600 * SECOND, "event time must not jump to now");
+}
+
+#[test]
+fn a_removed_model_leaves_the_metrics_and_its_incidents_resolve() {
+    let project = set_up("removal", 1);
+    produce_events("removal", 1, &two_models(9));
+    let mut both = project.start("removal", &["first", "second"].map(|name| model(name, "removal", "")).join(","));
+    assert_eq!(both.await_metric(&["driftline_alert", "model=\"first\"", "feature_drift"], 2.0), 2.0);
+    assert!(both.metric(&["driftline_drift_ratio", "model=\"first\"", "version=\"0\"", "column=\"x\""]) > Some(1.0));
+    assert!(both.metric(&["driftline_drift_ratio", "model=\"second\"", "version=\"0\"", "column=\"x\""]) < Some(1.0));
+    both.stop();
+
+    let second = project.start("removal", &model("second", "removal", ""));
+    second.await_metric(&["driftline_check_value", "model=\"second\"", "metric=\"psi\""], 0.0);
+    assert_eq!(second.metric(&["model=\"first\""]), None);
+    eventually("the resolutions", || {
+        (consume_json("removal.alerts").iter().filter(|alert| alert["resolution"] == "retired").count() == 2)
+            .then_some(())
+    });
+}
+
+#[test]
+fn a_new_reference_takes_over_at_a_pane_boundary_and_loses_no_event() {
+    let project = set_up("change", 1);
+    let models = model("m", "change", "check_every: 2s, lateness: 1s, alerts: {off: [traffic]}");
+    let (mut service, mut dice, mut sent) = (project.start("change", &models), Dice::new(0), 0);
+    let mut send_until = |service: &Service, stands: bool| {
+        eventually("the incident to change", || {
+            produce_events("change", 1, &(0..100).map(|_| event(&mut dice, 3.0)).collect::<Vec<_>>());
+            sent += 100;
+            service
+                .metric(&["driftline_last_check"])
+                .filter(|_| service.metric(&["driftline_alert"]).is_some() == stands)
+        })
+    };
+    send_until(&service, true);
+    service.stop();
+    project.write_lines("reference.jsonl", &yesterday(20, |dice| event(dice, 3.0)));
+    let service = project.start("change", &models);
+    send_until(&service, true);
+    send_until(&service, false);
+
+    assert_eq!(
+        consume_json("change.alerts").iter().map(|alert| alert["status"].clone()).collect::<Vec<_>>(),
+        ["firing", "resolved"]
+    );
+    let in_panes = || {
+        let rows = consume_json("change.results")
+            .into_iter()
+            .flat_map(|mut array| std::mem::take(array.as_array_mut().unwrap()));
+        let mut panes = std::collections::BTreeMap::new();
+        rows.for_each(|row| {
+            drop(panes.entry(row["checked_at"].to_string()).or_insert(row["events"].as_u64().unwrap()))
+        });
+        panes.values().sum::<u64>()
+    };
+    eventually("every event to be in a pane", || (in_panes() == sent).then_some(()));
+}
+
+#[test]
+fn send_restamps_and_generates() {
+    let project = set_up("sent", 1);
+    project.write("rows.csv", "timestamp,zip,x\n2001-01-01,007,1.10\n");
+    let (before, to) = (wall_clock(), format!("--topic sent --brokers {}", BROKER.address));
+    project.run(&format!("send rows.csv --restamp {to}"));
+    project.run(&format!("send --generate --count 2 --fault cents {to}"));
+    let [row, generated, _] = &consume_json("sent")[..] else { panic!("not three events") };
+    assert!(row["timestamp"].as_i64() >= Some(before) && row["zip"] == "007" && row["x"] == 1.1, "{row}");
+    assert_eq!(generated["model"], "fraud");
+    assert!(
+        project
+            .attempt(&format!("send rows.csv --topic none --brokers {}", BROKER.address))
+            .1
+            .contains("does not exist")
+    );
+}

@@ -1,0 +1,15 @@
+//! The integration tests, as one binary so that they link once and share one broker.
+
+mod awkward;
+#[path = "../kafka/broker.rs"]
+mod broker;
+mod commands;
+mod config;
+mod decoding;
+mod figures;
+mod incidents;
+mod kafka;
+mod merging;
+mod schemas;
+mod support;
+mod traffic;
