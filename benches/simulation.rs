@@ -166,7 +166,7 @@ impl Stream {
         );
         let model = Config::parse(&config, &folder.path().join("driftline.yaml"), |_| None).unwrap().models.remove(0);
         let load = |_: Option<&str>, path: &Path| Profile::load(&model, path, &|_| {}).map(Arc::new);
-        Replay::new(Plan::new(model.clone(), Millis::MIN, load).unwrap())
+        Replay::new(Plan::new(model.clone(), Millis::MIN, load).unwrap(), None)
     }
 
     /// Runs from the start until `end`, or until `is_last` accepts an incident. Returns those that fired.
@@ -175,7 +175,7 @@ impl Stream {
         for start in (START..end).step_by(self.world.pane as usize) {
             rows.clear();
             self.pane(start, self.world.events_per_pane, shift(start), &mut rows);
-            rows.chunks(4096).for_each(|rows| replay.add(batch(replay.schema(), rows)));
+            rows.chunks(4096).for_each(|rows| replay.add(batch(replay.schema(), rows)).unwrap());
             let alerts = replay
                 .checks_until(Time::Until(start + self.world.pane + MINUTE), false)
                 .flat_map(|check| check.alerts);

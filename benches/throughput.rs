@@ -2,6 +2,8 @@
 //!
 //! `cargo bench --bench throughput [-- FOLDER]`. The folder may hold `reference.jsonl` and `events.jsonl` in the W20
 //! shape; without one, three million such events are made.
+//!
+//! `cargo bench --bench throughput -- join [MILLIONS]` measures the memory of joining that many pending predictions.
 
 #[path = "../tests/kafka/broker.rs"]
 mod broker;
@@ -18,6 +20,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message};
 use serde::Deserialize;
 
@@ -129,10 +132,84 @@ fn median(runs: &[(f64, f64)]) -> f64 {
     seconds[seconds.len() / 2]
 }
 
+/// `driftline run --until-end` on a topic, with its labels on the topic `labels` if it is to join.
+fn run(broker: &Broker, scratch: &Path, reference: &Path, topic: &str, prefix: &str, joins: bool) -> Command {
+    let settings = serde_json::json!({
+        "kafka": {"brokers": broker.address, "prefix": prefix},
+        "http": {"listen": format!("127.0.0.1:{}", free_port())},
+        "join": {"directory": scratch, "disk_budget_gb": 100},
+        "models": [{"name": "fraud", "task": "binary", "reference": reference, "topic": topic, "labels": {"topic": joins.then_some("labels")}}],
+    });
+    std::fs::write(scratch.join("run.yaml"), settings.to_string()).unwrap();
+    let mut command = Command::new(DRIFTLINE);
+    command.args(["run", "--until-end", "--instance", "bench", "--config"]).arg(scratch.join("run.yaml"));
+    command
+}
+
+/// All the predictions wait in the store before the first label comes. They carry no features, which the join never sees.
+fn pending(predictions: u64) {
+    let (broker, scratch) = (Broker::start(), tempfile::tempdir().unwrap());
+    let (score, reference) = (|id: u64| (id % 97) as f64 / 100.0, scratch.path().join("reference.jsonl"));
+    let label = |id: u64| u8::from(((id % 101) as f64) < 101.0 * score(id));
+    std::fs::write(
+        &reference,
+        (0..20_000).map(|id| format!("{{\"score\":{},\"label\":{}}}\n", score(id), label(id))).collect::<String>(),
+    )
+    .unwrap();
+    let producer: BaseProducer = broker
+        .client()
+        .set("compression.type", "lz4")
+        .set("linger.ms", "100")
+        .set("delivery.report.only.error", "true")
+        .create()
+        .unwrap();
+    ["predictions", "labels"].into_iter().for_each(|topic| broker.create_topic(topic, PARTITIONS));
+    println!("| Step | CPU seconds | peak MB |\n|---|---|---|");
+    for topic in ["predictions", "labels"] {
+        for id in 0..predictions {
+            let message = match topic {
+                "labels" => format!(
+                    r#"{{"id":{id},"timestamp":{},"label":{}}}"#,
+                    START + 86_400_000 + id as i64 / 10,
+                    label(id)
+                ),
+                _ => format!(r#"{{"id":{id},"timestamp":{},"score":0.{:02}}}"#, START + id as i64 / 10, id % 97),
+            };
+            while producer
+                .send(BaseRecord::<(), _>::to(topic).partition((id / 1000) as i32 % PARTITIONS).payload(&message))
+                .is_err()
+            {
+                producer.poll(Duration::from_millis(10));
+            }
+        }
+        producer.flush(Duration::from_secs(60)).unwrap();
+        let (seconds, peak) = measure(&mut run(&broker, scratch.path(), &reference, "predictions", "pending", true));
+        println!("| {predictions} {topic} | {seconds:.0} | {peak:.0} |");
+    }
+
+    let reader: BaseConsumer =
+        broker.client().set("group.id", "reader").set("auto.offset.reset", "earliest").create().unwrap();
+    reader.subscribe(&["pending.results"]).unwrap();
+    let records = std::iter::from_fn(|| reader.poll(Duration::from_secs(10)))
+        .map(|record| serde_json::from_slice(record.unwrap().payload().unwrap()).unwrap());
+    let last = records
+        .flat_map(Vec::<serde_json::Value>::into_iter)
+        .filter(|row| row["metric"] == "label_coverage")
+        .last()
+        .unwrap();
+    println!(
+        "the last check's longest window has {} predictions, with a label coverage of {}",
+        last["events"], last["value"]
+    );
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     if let [brokers, topic, group, events] = &arguments[..] {
         return plain_loop(brokers, topic, group, events.parse().unwrap());
+    }
+    if arguments.first().is_some_and(|part| part == "join") {
+        return pending(1_000_000 * arguments.get(1).map_or(50, |millions| millions.parse().unwrap()));
     }
     let scratch = tempfile::tempdir().unwrap();
     let folder =
@@ -159,30 +236,33 @@ fn main() {
                 .current_dir(scratch.path()),
         );
     }
-    let (mut plain, mut ours) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
+    broker.create_topic("labels", PARTITIONS);
+    let [mut plain, mut ours, mut joining]: [[Vec<(f64, f64)>; 2]; 3] = Default::default();
     for (round, (index, (topic, _, events))) in
         (0..ROUNDS).flat_map(|round| topics.iter().enumerate().map(move |topic| (round, topic)))
     {
-        let (name, config) = (format!("{topic}-{round}"), scratch.path().join("run.yaml"));
+        let name = format!("{topic}-{round}");
         plain[index].push(measure(Command::new(std::env::current_exe().unwrap()).args([
             &broker.address,
             *topic,
             &name,
             &events.to_string(),
         ])));
-        let settings = serde_json::json!({
-            "kafka": {"brokers": broker.address, "prefix": name},
-            "http": {"listen": format!("127.0.0.1:{}", free_port())},
-            "models": [{"name": "fraud", "task": "binary", "reference": reference, "topic": topic}],
-        });
-        std::fs::write(&config, settings.to_string()).unwrap();
-        ours[index].push(measure(Command::new(DRIFTLINE).args(["run", "--until-end", "--config"]).arg(&config)));
+        ours[index].push(measure(&mut run(&broker, scratch.path(), &reference, topic, &name, false)));
+        joining[index].push(measure(&mut run(
+            &broker,
+            scratch.path(),
+            &reference,
+            topic,
+            &format!("{name}-join"),
+            true,
+        )));
     }
 
     let events = topics[0].2 as f64;
     println!("{events} events on {PARTITIONS} partitions; medians of {ROUNDS} interleaved runs");
     println!("| | CPU seconds | of which start-up | ns an event, without start-up | peak MB |\n|---|---|---|---|---|");
-    for (name, [all, few]) in [("plain loop", &plain), ("driftline run", &ours)] {
+    for (name, [all, few]) in [("plain loop", &plain), ("driftline run", &ours), ("with the join", &joining)] {
         let (peak, nanoseconds) =
             (all.iter().map(|run| run.1).fold(0.0, f64::max), (median(all) - median(few)) / events * 1e9);
         println!("| {name} | {:.2} | {:.2} | {nanoseconds:.0} | {peak:.0} |", median(all), median(few));
@@ -192,5 +272,10 @@ fn main() {
         "events per CPU-second, over the plain loop's: {:.2} with start-up, {:.2} without",
         median(&plain[0]) / median(&ours[0]),
         net(&plain) / net(&ours)
+    );
+    println!(
+        "CPU an event with the join, over the plain loop's: {:.2} with start-up, {:.2} without",
+        median(&joining[0]) / median(&plain[0]),
+        net(&joining) / net(&plain)
     );
 }

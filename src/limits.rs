@@ -29,3 +29,8 @@ pub const REFERENCE_ROWS: usize = 2_000_000;
 pub const REFERENCE_VALUES: usize = 64_000_000;
 /// Checks in a row with empty windows, after which time skips to the next event.
 pub const EMPTY_CHECKS: u32 = 10_000;
+/// Classes of a classifier whose quality is watched.
+pub const GRADED_CLASSES: usize = 100;
+/// Leading items of a ranking that are judged, and relevant items of its label that count.
+pub const TOP_K: usize = 1000;
+pub const RELEVANT_ITEMS: usize = 1000;

@@ -115,6 +115,7 @@ fn table<'a>(rows: &[Row<'a>]) -> Result<RecordBatch> {
         ("lower", numbers(|row| row.lower)),
         ("upper", numbers(|row| row.upper)),
         ("status", texts(|row| Some(row.status.name()))),
+        ("coverage", numbers(|row| row.coverage)),
     ];
     Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))?)
 }

@@ -82,6 +82,8 @@ pub struct Row<'a> {
     pub lower: Option<f64>,
     pub upper: Option<f64>,
     pub status: Status,
+    /// The share of the events that have a label, for a figure that needs labels.
+    pub coverage: Option<f64>,
 }
 
 impl Results {
@@ -101,6 +103,7 @@ impl Results {
                 lower: figure.lower,
                 upper: figure.upper,
                 status: figure.status,
+                coverage: block.window.coverage,
             })
         })
     }

@@ -25,6 +25,7 @@ pub struct Concern {
     /// Each with its strength, the strongest first.
     pub causes: Vec<(Cause, f64)>,
     pub onset: Option<Onset>,
+    pub quality: Option<Impact>,
 }
 
 /// A check of some kinds of one version.
@@ -77,21 +78,23 @@ impl Concern {
     }
 
     fn message(self, occasion: &Occasion) -> Alert {
+        let (severity, segment) = (self.severity(), self.segment());
         let mut alert = Alert {
             id: String::new(),
             incident: String::new(),
             status: Stage::Firing,
             kind: self.kind,
-            severity: self.severity(),
+            severity,
             model: occasion.model.to_owned(),
             version: occasion.version.map(str::to_owned),
-            segment: self.segment(),
+            segment,
             checked_at: occasion.checked_at,
             window: self.window,
             summary: self.summary,
             causes: self.causes.into_iter().take(LISTED_CAUSES).map(|(cause, _)| cause).collect(),
             opened_at: occasion.checked_at,
             onset: self.onset,
+            quality: self.quality,
             previous: None,
             resolution: None,
         };

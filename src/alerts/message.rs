@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::time::Moment;
+use crate::time::{Millis, Moment};
 
 /// One step in the life of an incident: one kind of trouble on one model, version and segment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +29,8 @@ pub struct Alert {
     pub summary: String,
     /// The worst first.
     pub causes: Vec<Cause>,
+    /// For an incident about the data, what has happened to the model's quality.
+    pub quality: Option<Impact>,
     /// The check at which the incident fired.
     pub opened_at: Moment,
     pub onset: Option<Onset>,
@@ -66,6 +68,9 @@ pub enum Kind {
     DataQuality,
     Traffic,
     LowConfidence,
+    EstimatedPerformance,
+    Performance,
+    Calibration,
 }
 
 impl Kind {
@@ -77,7 +82,14 @@ impl Kind {
             Self::DataQuality => "data_quality",
             Self::Traffic => "traffic",
             Self::LowConfidence => "low_confidence",
+            Self::EstimatedPerformance => "estimated_performance",
+            Self::Performance => "performance",
+            Self::Calibration => "calibration",
         }
+    }
+
+    pub fn needs_labels(self) -> bool {
+        matches!(self, Self::Performance | Self::Calibration)
     }
 }
 
@@ -99,11 +111,34 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WindowSpan {
     pub start: Moment,
     pub end: Moment,
     pub events: u64,
+    /// The share of them that have a label, where labels were judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<f64>,
+}
+
+impl WindowSpan {
+    pub fn new(span: std::ops::Range<Millis>, events: u64) -> Self {
+        Self { start: Moment(span.start), end: Moment(span.end), events, coverage: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Impact {
+    pub state: Quality,
+    pub summary: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Quality {
+    Hurt,
+    Steady,
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! Findings become incidents that fire, update and resolve.
 
+pub mod impact;
 mod incidents;
 mod message;
 

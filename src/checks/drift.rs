@@ -93,18 +93,23 @@ impl Measure for Divergence {
     }
 
     fn explain(&self, scene: &Scene) -> Story {
-        let (column, window, usual) = (&*self.column, self.column.read(scene.window), self.column.read(scene.usual));
-        let shares: Vec<_> = with_sides(window, usual, false, |sides| sides.shares().collect());
-        let size = |bin: &usize| (shares[*bin].0.max(0.0).sqrt() - shares[*bin].1.sqrt()).abs();
-        let bin = (0..shares.len()).max_by(|a, b| size(a).total_cmp(&size(b))).unwrap_or_default();
-        let which = match column.vocabulary() {
-            Some(vocabulary) => {
-                vocabulary.names.get(bin).map_or("rare categories".to_owned(), |name| format!("\"{name}\""))
-            }
-            None => coarse_bin_in_words(column, bin),
-        };
-        Story::of(&column.name, format!("the share of {which} {}", share_change(shares[bin].0, shares[bin].1)))
+        largest_change(&self.column, scene)
     }
+}
+
+/// Names the category or bin whose share changed most.
+fn largest_change(column: &Column, scene: &Scene) -> Story {
+    let (window, usual) = (column.read(scene.window), column.read(scene.usual));
+    let shares: Vec<_> = with_sides(window, usual, false, |sides| sides.shares().collect());
+    let size = |bin: &usize| (shares[*bin].0.max(0.0).sqrt() - shares[*bin].1.sqrt()).abs();
+    let bin = (0..shares.len()).max_by(|a, b| size(a).total_cmp(&size(b))).unwrap_or_default();
+    let which = match column.vocabulary() {
+        Some(vocabulary) => {
+            vocabulary.names.get(bin).map_or("rare categories".to_owned(), |name| format!("\"{name}\""))
+        }
+        None => coarse_bin_in_words(column, bin),
+    };
+    Story::of(&column.name, format!("the share of {which} {}", share_change(shares[bin].0, shares[bin].1)))
 }
 
 fn coarse_bounds(column: &Column, bin: usize) -> (f64, f64) {
@@ -115,7 +120,7 @@ fn coarse_bounds(column: &Column, bin: usize) -> (f64, f64) {
     (bins.bounds(first).0, bins.bounds(last).1)
 }
 
-pub(super) fn coarse_bin_in_words(column: &Column, bin: usize) -> String {
+fn coarse_bin_in_words(column: &Column, bin: usize) -> String {
     let ((lower, upper), bins) = (coarse_bounds(column, bin), column.coarse_bins());
     let Some(range) = column.bins() else { return String::new() };
     let noun = if column.centroid().is_some() { "distances from the centre" } else { "values" };
@@ -182,8 +187,11 @@ impl Measure for Location {
     fn read(&self, window: &[f64], usual: &[f64]) -> Option<Reading> {
         let (now, usual) = (self.0.read(window).score_moments()?, self.0.read(usual).score_moments()?);
         // A segment, or one hour, may hardly vary; its shifts are not to be measured against next to nothing.
-        let sd = usual.variance.sqrt().max(0.5 * self.0.score_moments.sd).max(f64::MIN_POSITIVE);
-        let (scale, law) = (Scale::Linear { origin: 0.0, unit: 1.0 }, Law::Mean { skew: usual.third / sd.powi(3) });
+        // Nor may it go by a few rows that happen to lack the column's rare values.
+        let overall = self.0.score_moments;
+        let sd = usual.variance.sqrt().max(overall.sd * overall.skew.abs().clamp(0.5, 1.0)).max(f64::MIN_POSITIVE);
+        let skew = [usual.third / sd.powi(3), overall.skew].into_iter().max_by(|a, b| a.abs().total_cmp(&b.abs()))?;
+        let (scale, law) = (Scale::Linear { origin: 0.0, unit: 1.0 }, Law::Mean { skew });
         Some(Reading::new((now.mean - usual.mean) / sd, scale, law, now.rows, usual.rows))
     }
 
@@ -194,6 +202,9 @@ impl Measure for Location {
         let is_placed = self.0.bins().is_some_and(|bins| (bins.min..=bins.max).contains(&medians.1));
         let tells = is_placed && (medians.1 - medians.0) * scene.reading.deviation > 0.0;
         let (figure, (before, after)) = if tells { ("median", medians) } else { ("mean", (usual.mean(), now.mean())) };
+        if !tells && (self.0.read(scene.window).fine().is_none() || (after - before) * scene.reading.deviation <= 0.0) {
+            return largest_change(&self.0, scene);
+        }
         let typical = usual.quantile(0.1) * usual.quantile(0.9) > 0.0;
         let factor = match after / before {
             ratio if typical && ratio >= 5.0 => format!(" (about {} times)", words::number(round_to_two_digits(ratio))),
@@ -219,7 +230,7 @@ impl Measure for Spread {
     fn read(&self, window: &[f64], usual: &[f64]) -> Option<Reading> {
         let (now, usual) = (self.0.read(window).score_moments()?, self.0.read(usual).score_moments()?);
         let variance = usual.variance.max(0.25 * self.0.score_moments.sd.powi(2)).max(f64::MIN_POSITIVE);
-        let kurtosis = (usual.fourth / (variance * variance)).max(1.5);
+        let kurtosis = (usual.fourth / (variance * variance)).max(1.5 + self.0.score_moments.skew.powi(2));
         let unbiased = now.variance * crate::stats::ratio(now.rows, now.rows - 1.0)?;
         let scale = Scale::Root { origin: usual.variance / variance, unit: (kurtosis - 1.0).sqrt() };
         // The skewness of a squared normal score, carried over to other kurtoses.

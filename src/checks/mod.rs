@@ -4,22 +4,26 @@
 //! figure scatters by chance. Thresholds, natural variation and verdicts are the same for all, and are left to the
 //! [`judge`](crate::judge).
 
+mod calibration;
 mod confidence;
 mod data_quality;
 mod drift;
 mod multivariate;
+mod performance;
 mod reading;
 mod signal;
 pub mod traffic;
 pub mod words;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use self::drift::{Method, with_sides};
 pub use self::reading::{Inflation, Law, Noise, Reading, Scale};
 pub use self::signal::*;
 use crate::config::{BadSetting, ModelConfig};
 use crate::profile::{Basis, find_column};
+use crate::quality::Scorecard;
 use crate::stats::distance;
 use crate::summary::{Packed, floats};
 
@@ -31,19 +35,25 @@ pub type Methods = BTreeMap<usize, Method>;
 
 /// Signals of single columns come first, because those that follow allow for how far their columns moved.
 pub fn drift_signals(basis: &Basis, reference: &Packed, methods: &Methods) -> Vec<Signal> {
-    let reference: std::sync::Arc<[f64]> = floats(&reference.unpack(basis.shape.whole)).into();
+    let reference: Arc<[f64]> = floats(&reference.unpack(basis.shape.whole)).into();
     let mut signals = Vec::new();
     for (index, column) in basis.columns.iter().enumerate() {
         signals.extend(drift::signals(index, column, methods.get(&index), &reference));
         signals.extend(data_quality::signals(index, column, &reference));
     }
     signals.extend(basis.confidence.iter().flat_map(confidence::signals));
+    signals.extend(basis.scorecard.iter().flat_map(performance::estimated));
     // How a column goes with one that defines segments is watched, and named better, in those segments.
     let is_segmented =
         |signal: &Signal| basis.segmentations().any(|(_, segments)| signal.columns.contains(&segments[0].column));
     let joint = basis.groups.iter().flat_map(|group| multivariate::signals(group, &basis.columns));
     signals.extend(joint.filter(|signal| !is_segmented(signal)));
     signals
+}
+
+/// The signals of a summary of labels.
+pub fn label_signals(scorecard: &Arc<Scorecard>) -> Vec<Signal> {
+    performance::realized(scorecard).into_iter().chain(calibration::signals(scorecard)).collect()
 }
 
 fn method(basis: &Basis, column: &str, name: &str, threshold: Option<f64>) -> Result<(usize, Method), BadSetting> {

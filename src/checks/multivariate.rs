@@ -23,7 +23,7 @@ pub fn signals(group: &Arc<Group>, columns: &[Arc<Column>]) -> Vec<Signal> {
             key,
             subject: key,
             label: label.clone(),
-            family: Some(Family::Square),
+            family: Some(Family::Joint),
             fewest_rows: FEWEST_ROWS,
             in_segments: false,
             ..signal

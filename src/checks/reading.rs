@@ -19,6 +19,8 @@ pub struct Reading {
     pub rows: f64,
     pub usual_rows: f64,
 
+    /// The least deviation that matters, where that follows from the usual value.
+    pub least: f64,
     /// How far an unknown daily cycle could move it.
     pub cycle: f64,
     pub law: Law,
@@ -93,7 +95,21 @@ impl Scale {
 
 impl Reading {
     pub fn new(value: f64, scale: Scale, law: Law, rows: f64, usual_rows: f64) -> Self {
-        Self { value, deviation: scale.deviation(value), rows, usual_rows, cycle: PRESUMED_CYCLE, law, scale }
+        Self {
+            value,
+            deviation: scale.deviation(value),
+            rows,
+            usual_rows,
+            least: 0.0,
+            cycle: PRESUMED_CYCLE,
+            law,
+            scale,
+        }
+    }
+
+    /// A value with nothing to judge it by.
+    pub fn unjudged(value: f64) -> Self {
+        Self::new(value, Scale::Linear { origin: value, unit: 1.0 }, Law::Mean { skew: 0.0 }, 0.0, 0.0)
     }
 
     /// The share that `hits` are of `rows`, against a usual share.
@@ -114,7 +130,8 @@ impl Reading {
             // The arcsine already allows for a whole burst of a rare value.
             Law::Share { usual } => (self.law, 1.0, (usual * self.rows / inflation.live / 10.0).min(1.0)),
             Law::Largest { .. } => (self.law, 1.0, 0.0),
-            Law::Mean { .. } => (self.law, 1.0, 1.0),
+            // Bursts differ in length, which doubles the skew.
+            Law::Mean { skew } => (Law::Mean { skew: skew * (2.0 - 1.0 / inflation.live) }, inflation.peak, 1.0),
         };
         // A sum of a few bursts has heavier tails than a normal variable of the same variance.
         let heaviness = 1.0 + burstiness * (13.0 * (inflation.live - 1.0) / self.rows).min(0.3);

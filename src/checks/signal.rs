@@ -15,9 +15,14 @@ pub trait Measure: Send + Sync {
     /// Compares the cells of one slice. `None` when the figure is undefined.
     fn read(&self, window: &[f64], usual: &[f64]) -> Option<Reading>;
     fn explain(&self, scene: &Scene) -> Story;
+
+    /// Says that the model's quality is normal, if this is the figure to say it by.
+    fn reassure(&self, _: &Reading) -> Option<String> {
+        None
+    }
 }
 
-/// A reading that alerted, with what it was read from.
+/// A reading that is to be put in words, with what it was read from.
 pub struct Scene<'a> {
     pub reading: &'a Reading,
     pub window: &'a [f64],
@@ -61,8 +66,10 @@ impl Sides {
 pub enum Family {
     Mean,
     Square,
+    Joint,
     Divergence,
     Share,
+    Quality,
 }
 
 /// One change in a column shows in several of its signals. The most telling names the fault, and keeps those of
@@ -111,6 +118,8 @@ pub struct Signal {
     /// Scales its place among the causes.
     pub weight: f64,
     pub listing: Listing,
+    /// One that does not only describes, and carries the verdict on its kind.
+    pub decides: bool,
     pub in_whole: bool,
     pub in_segments: bool,
     pub measure: Box<dyn Measure>,
@@ -136,9 +145,27 @@ impl Signal {
             rank: None,
             weight: 1.0,
             listing: Listing::Always,
+            decides: true,
             in_whole: true,
             in_segments: true,
             measure: Box::new(measure),
+        }
+    }
+
+    /// A figure of the whole model that decides nothing.
+    pub fn describing(
+        kind: Kind,
+        metric: &'static str,
+        label: Option<&str>,
+        value: impl Fn(&[f64]) -> Option<f64> + Send + Sync + 'static,
+    ) -> Self {
+        let key = stable_hash(format!("{metric}/{}", label.unwrap_or_default()));
+        Self {
+            key,
+            label: label.map(Arc::from),
+            decides: false,
+            in_segments: false,
+            ..Self::new(kind, metric, Sides::Both, Described(value))
         }
     }
 
@@ -166,4 +193,16 @@ impl Signal {
 
 pub fn column_subject(name: &str, about_values: bool) -> u64 {
     stable_hash(format!("{}/{name}", if about_values { "values" } else { "flaws" }))
+}
+
+struct Described<F>(F);
+
+impl<F: Fn(&[f64]) -> Option<f64> + Send + Sync> Measure for Described<F> {
+    fn read(&self, window: &[f64], _: &[f64]) -> Option<Reading> {
+        self.0(window).map(Reading::unjudged)
+    }
+
+    fn explain(&self, scene: &Scene) -> Story {
+        Story { columns: Vec::new(), sentence: super::words::number(scene.reading.value), critical: false }
+    }
 }

@@ -19,6 +19,7 @@ const COLLAPSED: f64 = 0.1;
 const RECOVERED: f64 = 0.25;
 /// With fewer events expected, none at all could be chance.
 const FEWEST_EXPECTED: f64 = 25.0;
+const FEWEST_BURSTS: f64 = 9.0;
 /// Without earlier days or a timed reference, a stream must run this long to be told from a batch job.
 const STEADY: Millis = 3 * HOUR;
 const STEADY_PANES: usize = 12;
@@ -127,6 +128,19 @@ impl Traffic {
         )
     }
 
+    /// Whether a window that should hold `floor` events is large enough for their absence to be no chance. Bursts make
+    /// counts scatter more than Poisson's, and that shows from pane to pane.
+    fn is_telling(&self, floor: f64) -> bool {
+        let usual = || self.recent.iter().map(|&(_, usual)| usual as f64);
+        // A job that starts or stops is no scatter.
+        let steps: f64 = usual()
+            .zip(usual().skip(1))
+            .filter(|(a, b)| a.max(*b) < 100.0 || a.min(*b) > COLLAPSED * a.max(*b))
+            .map(|(a, b)| (a - b).powi(2))
+            .sum();
+        floor >= FEWEST_EXPECTED.max(FEWEST_BURSTS * steps / (2.0 * usual().sum::<f64>()).max(1.0))
+    }
+
     fn record(&mut self, end: Millis, events: u64, pane: Millis) {
         if self.pane != pane {
             *self = Self { pane, since: end - pane, ..Self::default() };
@@ -141,7 +155,7 @@ impl Traffic {
     fn follow(&mut self, end: Millis, expected: &[(Millis, Option<f64>)]) {
         let Some(mut outage) = self.outage.take() else {
             let is_collapsed = |&(window, floor): &(Millis, Option<f64>)| {
-                let floor = floor.filter(|&floor| floor >= FEWEST_EXPECTED)?;
+                let floor = floor.filter(|&floor| self.is_telling(floor))?;
                 let (events, newest) = (self.events(window), self.events(self.pane));
                 let rate = floor * self.pane as f64 / window as f64;
                 (events <= threshold(floor) && newest < RECOVERED * rate).then_some((window, rate))
@@ -171,16 +185,12 @@ impl Traffic {
         let expected: Vec<_> = windows.map(|window| (window, self.expected(end, window, context))).collect();
         self.follow(end, &expected);
 
-        let span = |window: Millis| WindowSpan {
-            start: Moment(end - window),
-            end: Moment(end),
-            events: self.events(window) as u64,
-        };
+        let span = |window: Millis| WindowSpan::new(end - window..end, self.events(window) as u64);
         let floor_of = |outage: &Outage| outage.rate * (outage.window / self.pane) as f64;
         let block = |&(window, floor): &(Millis, Option<f64>)| {
             let (value, standing) =
                 (self.events(window), self.outage.as_ref().filter(|outage| outage.window == window));
-            let lower = standing.map(floor_of).or(floor.filter(|&floor| floor >= FEWEST_EXPECTED)).map(threshold);
+            let lower = standing.map(floor_of).or(floor.filter(|&floor| self.is_telling(floor))).map(threshold);
             let status = match lower {
                 _ if standing.is_some() => Status::Alert,
                 Some(lower) if value > lower => Status::Ok,
@@ -219,6 +229,7 @@ impl Traffic {
                 summary,
                 causes: vec![(cause, 1.0)],
                 onset,
+                quality: None,
             }
         };
         (expected.iter().map(block).collect(), self.outage.as_ref().map(concern))

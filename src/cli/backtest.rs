@@ -10,10 +10,12 @@ use anyhow::{Context, Result, bail};
 
 use super::console::{alert_line, count, load_profile, progress, say};
 use crate::alerts::{Alert, Severity, Stage};
-use crate::config::{Config, UsageError};
-use crate::engine::{Counts, Plan, Replay};
+use crate::checks::words::number;
+use crate::config::{Config, Task, UsageError};
+use crate::engine::{Counts, LabelOutcome, Plan, Replay};
 use crate::input::file::{self, Item};
 use crate::input::{Reason, Refusal};
+use crate::join::store::Store;
 use crate::output::ResultsFile;
 use crate::time::{Millis, Moment};
 
@@ -27,6 +29,9 @@ pub struct Arguments {
     /// Check only this model, and take events that name no model as its own.
     #[arg(long)]
     model: Option<String>,
+    /// Labels to join by id. One counts from its own timestamp, or without one from its prediction's.
+    #[arg(long, value_name = "FILE")]
+    labels: Vec<PathBuf>,
     /// Write the alerts here, as JSON Lines.
     #[arg(long, value_name = "FILE")]
     alerts: Option<PathBuf>,
@@ -36,10 +41,6 @@ pub struct Arguments {
     /// Exit with 3 if an incident reaches this severity.
     #[arg(long, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
-}
-
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
 /// The events of no model, and for each reason the first event that was rejected.
@@ -59,26 +60,34 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
         arguments
             .files
             .iter()
+            .chain(&arguments.labels)
+            .chain(models.iter().map(|model| &model.reference))
             .map(PathBuf::as_path)
-            .chain(models.iter().map(|model| model.reference.as_path()))
             .chain([config_path])
     };
-    if let Some(output) = arguments
+    arguments
         .alerts
         .iter()
         .chain(&arguments.results)
-        .find(|output| inputs().any(|input| is_same_file(input, output)))
-    {
-        return Err(UsageError(format!("{} is an input; name another file to write to", output.display())).into());
+        .try_for_each(|output| super::refuse_overwriting(output, inputs()))?;
+    if !arguments.labels.is_empty() && models.iter().all(|model| model.task == Task::None) {
+        return Err(UsageError("--labels needs a model whose task is not none".to_owned()).into());
     }
     arguments.results.iter().try_for_each(|path| ResultsFile::vet_name(path))?;
 
-    let mut replays = Vec::new();
-    for &model in &models {
-        let plan = Plan::new(model.clone(), Millis::MIN, |_, path| load_profile(model, path));
-        replays.push(Replay::new(plan.map_err(|error| config.locate(model, error))?));
+    let (scratch, mut replays) = ((!arguments.labels.is_empty()).then(tempfile::tempdir).transpose()?, Vec::new());
+    for (index, &model) in models.iter().enumerate() {
+        let (mut joining, scratch) = (model.clone(), scratch.as_ref().filter(|_| model.task != Task::None));
+        joining.labels.topic = joining.labels.topic.or(scratch.map(|_| "labels".to_owned()));
+        let plan = Plan::new(joining, Millis::MIN, |_, path| load_profile(model, path))
+            .map_err(|error| config.locate(model, error))?;
+        replays.push(Replay::new(
+            plan,
+            scratch.map(|scratch| Store::open(&scratch.path().join(index.to_string()), 0)).transpose()?,
+        ));
     }
     let refusals = read(&arguments.files, &mut replays)?;
+    read_labels(&arguments.labels, &mut replays)?;
     report_refusals(&refusals, &replays)?;
 
     let mut results = arguments.results.as_deref().map(ResultsFile::create).transpose()?;
@@ -105,7 +114,7 @@ fn read(files: &[PathBuf], replays: &mut [Replay]) -> Result<Refusals> {
             match item {
                 Item::Batch(model, batch) => {
                     bar.inc(batch.rows() as u64);
-                    replays[model].add(batch);
+                    replays[model].add(batch)?;
                 }
                 Item::Refused(row, refusal @ Refusal { reason, model, .. }) => {
                     model.map_or(&mut refusals.unowned, |model| &mut replays[model].counts).refuse(reason, 1);
@@ -119,6 +128,27 @@ fn read(files: &[PathBuf], replays: &mut [Replay]) -> Result<Refusals> {
         })?;
     }
     Ok(refusals)
+}
+
+fn read_labels(files: &[PathBuf], replays: &mut [Replay]) -> Result<()> {
+    let schemas: Vec<_> = replays.iter().map(|replay| replay.label_schema().clone()).collect();
+    for path in files {
+        let (bar, mut refused) = (progress(format!("joining {}", path.display()), "labels"), BTreeMap::new());
+        file::read(path, &schemas, &mut |item| {
+            match item {
+                Item::Batch(model, batch) => {
+                    bar.inc(batch.rows() as u64);
+                    replays[model].add_labels(&batch)?;
+                }
+                Item::Refused(row, refusal) => refused.entry(refusal.reason).or_insert((0, row, refusal)).0 += 1,
+            }
+            Ok(())
+        })?;
+        for (labels, row, refusal) in refused.into_values() {
+            say(format!("left out {}: {refusal} (first at {}:{row})", count(labels, "label"), path.display()));
+        }
+    }
+    Ok(())
 }
 
 fn report_refusals(refusals: &Refusals, replays: &[Replay]) -> Result<()> {
@@ -142,11 +172,14 @@ fn check(replay: &mut Replay, mut results: Option<&mut ResultsFile>) -> Result<V
     let (bar, mut alerts) = (progress(format!("checking {name}"), "checks"), Vec::new());
     let (mut span, mut standing, mut judged): (Option<(Moment, Moment)>, _, _) = (None, 0, 0);
     for check in replay.checks(results.is_some()) {
-        bar.inc(1);
         results.iter_mut().try_for_each(|file| check.results.iter().try_for_each(|results| file.write(results)))?;
         alerts.extend(check.alerts);
-        span = Some((span.map_or(check.view.checked_at, |(first, _)| first), check.view.checked_at));
-        (standing, judged) = (check.view.incidents.len(), judged + u64::from(check.judged));
+        standing = check.view.incidents.len();
+        if let Some(was_judged) = check.judged {
+            bar.inc(1);
+            judged += u64::from(was_judged);
+            span = Some((span.map_or(check.view.checked_at, |(first, _)| first), check.view.checked_at));
+        }
     }
     let checks = bar.position();
     drop(bar);
@@ -155,6 +188,12 @@ fn check(replay: &mut Replay, mut results: Option<&mut ResultsFile>) -> Result<V
     say(format!("{name}: {} in {}, from {first} to {last}", count(events, "event"), count(checks, "check")));
     if judged < checks {
         say(format!("  {} had too few events to judge", count(checks - judged, "check")));
+    }
+    if !replay.counts.labels.is_empty() {
+        let outcome = |(outcome, &labels): (&LabelOutcome, &u64)| {
+            format!("{} {}", number(labels as f64), outcome.name().replace('_', " "))
+        };
+        say(format!("  labels: {}", replay.counts.labels.iter().map(outcome).collect::<Vec<_>>().join(", ")));
     }
     alerts.iter().take(PRINTED_ALERTS).for_each(|alert| say(format!("  {}", alert_line(alert))));
     if alerts.len() > PRINTED_ALERTS {

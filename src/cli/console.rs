@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::alerts::Alert;
+use crate::alerts::{Alert, Quality, Stage};
 use crate::config::ModelConfig;
 use crate::profile::Profile;
 use crate::results::segment_name;
@@ -30,9 +30,14 @@ pub fn count(number: u64, noun: &str) -> String {
 pub fn alert_line(alert: &Alert) -> String {
     let version = alert.version.iter().map(|version| format!(" version {version}"));
     let segment = alert.segment.iter().map(|(column, value)| format!(" {}", segment_name(column, value)));
+    let quality = match alert.quality.as_ref().filter(|_| alert.status != Stage::Resolved).map(|impact| impact.state) {
+        Some(Quality::Hurt) => " [quality is hurt]",
+        Some(Quality::Steady) => " [quality is steady]",
+        Some(Quality::Unknown) | None => "",
+    };
     let place: String = version.chain(segment).collect();
     let (status, severity, kind) = (alert.status.name(), alert.severity.name(), alert.kind.name());
-    format!("{} {status:8} {severity:8} {kind} on {}{place}: {}", alert.checked_at, alert.model, alert.summary)
+    format!("{} {status:8} {severity:8} {kind} on {}{place}: {}{quality}", alert.checked_at, alert.model, alert.summary)
 }
 
 /// A counter on standard error, which shows only on a terminal.

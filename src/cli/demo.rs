@@ -49,7 +49,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut config = Config::load(&write_files(folder.path(), first_pane)?)?;
     let broker = MockCluster::new(1).context("cannot start the embedded broker")?;
     let kafka = KafkaConfig { start: Some(Start::Earliest), ..KafkaConfig::at(broker.bootstrap_servers()) };
-    let (topics, input) = (Topics::named(&kafka.prefix), config.models[0].topic.clone());
+    let (topics, input) = (Topics::of(&config, &kafka.prefix), config.models[0].topic.clone());
     topics.wanted().iter().try_for_each(|wanted| broker.create_topic(wanted.name, 1, 1))?;
     broker.create_topic(&input, PARTITIONS, 1)?;
     config.kafka = Some(kafka.clone());

@@ -1,6 +1,7 @@
 //! The command line, with a file for each command.
 
 mod backtest;
+mod calibrate;
 mod console;
 mod demo;
 mod profile;
@@ -9,7 +10,7 @@ mod send;
 mod shutdown;
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
@@ -47,6 +48,8 @@ enum Command {
     Backtest(backtest::Arguments),
     /// Build a profile from a reference file, to use in its place.
     Profile(profile::Arguments),
+    /// Fit Platt and isotonic corrections to a classifier's scores, and write the better one.
+    Calibrate(calibrate::Arguments),
     /// Write a file's rows, or made-up traffic, to a topic as events.
     Send(send::Arguments),
 }
@@ -65,6 +68,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::run(&cli.config, &arguments),
         Command::Backtest(arguments) => backtest::run(&cli.config, &arguments),
         Command::Profile(arguments) => profile::run(&cli.config, &arguments),
+        Command::Calibrate(arguments) => calibrate::run(&cli.config, &arguments),
         Command::Send(arguments) => send::run(&cli.config, &arguments),
     };
     outcome.unwrap_or_else(|error| {
@@ -74,4 +78,15 @@ pub fn main() -> ExitCode {
         }
         ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
     })
+}
+
+fn refuse_overwriting<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<(), UsageError> {
+    let is_input = output
+        .canonicalize()
+        .is_ok_and(|output| inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == output)));
+    if is_input {
+        Err(UsageError(format!("{} is an input; name another file to write to", output.display())))
+    } else {
+        Ok(())
+    }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::console::{count, load_profile, say};
-use crate::config::{Config, UsageError};
+use crate::config::Config;
 use crate::profile::Profile;
 use crate::profile::track::Evidence;
 
@@ -31,13 +31,7 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
     if arguments.file.is_some() {
         std::fs::metadata(source).with_context(|| format!("cannot read {}", source.display()))?;
     }
-    if super::backtest::is_same_file(source, &output) {
-        return Err(UsageError(format!(
-            "{} is the reference itself; name another file with --output",
-            output.display()
-        ))
-        .into());
-    }
+    super::refuse_overwriting(&output, [source.as_path()])?;
     let profile = load_profile(model, source).map_err(|error| config.locate(model, error))?;
     std::fs::write(&output, profile.to_bytes()).with_context(|| format!("cannot write {}", output.display()))?;
     describe(&profile);

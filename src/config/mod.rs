@@ -1,5 +1,6 @@
 //! `driftline.yaml` as validated types.
 
+mod labels;
 mod model;
 mod validate;
 mod yaml;
@@ -12,6 +13,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use labels::*;
 pub use model::*;
 pub use validate::nearest;
 
@@ -23,6 +25,8 @@ pub struct Config {
     pub kafka: Option<KafkaConfig>,
     #[serde(default)]
     pub http: HttpConfig,
+    #[serde(default)]
+    pub join: JoinConfig,
     /// The models to watch.
     pub models: Vec<ModelConfig>,
     #[serde(skip)]
@@ -116,6 +120,7 @@ impl Config {
         config.source = source;
         validate::config(&config).map_err(|bad| config.source.locate(&bad.key, &bad.problem))?;
         let folder = path.parent().unwrap_or(Path::new(""));
+        config.join.directory = config.join.directory.map(|directory| folder.join(directory));
         for model in &mut config.models {
             model.reference = folder.join(&model.reference);
             model.versions.values_mut().for_each(|version| version.reference = folder.join(&version.reference));

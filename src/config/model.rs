@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::LabelsConfig;
 use crate::alerts::Kind;
+use crate::input::Type;
 use crate::time::{HOUR, MINUTE, Millis, Moment, SECOND, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +56,8 @@ pub struct ModelConfig {
     pub low_confidence: Option<f64>,
     #[serde(default)]
     pub pca: PcaConfig,
+    #[serde(default)]
+    pub labels: LabelsConfig,
     #[serde(default)]
     pub alerts: AlertsConfig,
     /// Settings of single columns, by name.
@@ -119,6 +123,16 @@ pub enum Task {
 }
 
 impl Task {
+    /// The type of its predictions and labels.
+    pub fn outcome(self) -> Option<Type> {
+        match self {
+            Self::Binary | Self::Multiclass => Some(Type::Category),
+            Self::Regression => Some(Type::Number),
+            Self::Ranking => Some(Type::Items),
+            Self::None => None,
+        }
+    }
+
     pub fn is_classifier(self) -> bool {
         matches!(self, Self::Binary | Self::Multiclass)
     }

@@ -1,6 +1,6 @@
 //! The rules of a config that its types cannot state.
 
-use super::{BadSetting, Config, KafkaConfig, ModelConfig, Role, Task};
+use super::{BadSetting, Config, KafkaConfig, LabelsConfig, ModelConfig, Role, Task};
 use crate::limits;
 use crate::stats::distance;
 use crate::time::{Calendar, SECOND, Span};
@@ -25,6 +25,11 @@ fn require(holds: bool, key: impl Into<String>, problem: impl Into<String>) -> R
 pub fn config(config: &Config) -> Result<(), BadSetting> {
     require(!config.models.is_empty(), "models", "list at least one model, with its name, task and reference")?;
     config.kafka.iter().try_for_each(kafka)?;
+    require(
+        (1e-4..1e6).contains(&config.join.disk_budget_gb),
+        "join.disk_budget_gb",
+        "give a number of gigabytes above 0",
+    )?;
     for (index, listed) in config.models.iter().enumerate() {
         let is_first = config.models[..index].iter().all(|earlier| earlier.name != listed.name);
         require(is_first, "name", format!("two models are named `{}`; rename one", listed.name))
@@ -66,6 +71,7 @@ fn model(model: &ModelConfig) -> Result<(), BadSetting> {
     let budget = model.alerts.false_alarms_per_year;
     require((1e-3..=1e3).contains(&budget), "alerts.false_alarms_per_year", "give a number from 0.001 to 1000")?;
     outputs(model)?;
+    labels(model)?;
     columns(model)
 }
 
@@ -133,6 +139,52 @@ fn columns(model: &ModelConfig) -> Result<(), BadSetting> {
     for (name, members) in &model.pca.groups {
         let problem = format!("list 2 to {} columns", limits::GROUP_COLUMNS);
         require((2..=limits::GROUP_COLUMNS).contains(&members.len()), format!("pca.groups.{name}"), problem)?;
+    }
+    Ok(())
+}
+
+fn labels(model: &ModelConfig) -> Result<(), BadSetting> {
+    let (labels, task) = (&model.labels, model.task);
+    require(
+        task != Task::None || *labels == LabelsConfig::default(),
+        "labels",
+        "the task none has no labels; set the model's task",
+    )?;
+    labels.topic.iter().try_for_each(|topic| kafka_name("labels.topic", topic))?;
+    require(
+        labels.max_delay >= model.check_every || labels.topic.is_none(),
+        "labels.max_delay",
+        "give at least check_every",
+    )?;
+    for role in labels.fields.keys() {
+        let is_in_labels = matches!(role, Role::Id | Role::Label | Role::Timestamp | Role::Model);
+        require(
+            is_in_labels,
+            format!("labels.fields.{}", role.name()),
+            "a label has only id, label, timestamp and model; remove it",
+        )?;
+    }
+    if let Some(assume) = &labels.assume {
+        require(task != Task::Ranking, "labels.assume", "a ranking has no single label to assume; remove it")?;
+        require(
+            assume.after <= labels.max_delay,
+            "labels.assume.after",
+            "it is longer than labels.max_delay; raise that",
+        )?;
+    }
+    require(
+        labels.value_matrix.is_empty() || task.is_classifier(),
+        "labels.value_matrix",
+        "this applies only to classifiers; remove it",
+    )?;
+    let is_finite = labels.value_matrix.values().flat_map(|row| row.values()).all(|value| value.abs() < 1e15);
+    require(is_finite, "labels.value_matrix", "give finite numbers")?;
+    for (key, size, most) in [
+        ("labels.top_k", labels.top_k.map(|k| k as u64), limits::TOP_K as u64),
+        ("labels.catalogue_size", labels.catalogue_size, 1 << 40),
+    ] {
+        require(size.is_none() || task == Task::Ranking, key, "this applies only to the task ranking; remove it")?;
+        require(size.is_none_or(|size| (1..=most).contains(&size)), key, format!("give a number from 1 to {most}"))?;
     }
     Ok(())
 }

@@ -20,6 +20,14 @@ pub struct Progress {
     /// The owner's wall clock.
     pub at: Millis,
     pub marks: BTreeMap<i32, Mark>,
+    /// The partition of the join topic that passed it on, if one did.
+    pub lane: Option<Lane>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lane {
+    pub number: i32,
+    pub of: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +52,7 @@ impl Mark {
 }
 
 /// How far the checks of a topic's models may go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Time {
     Until(Millis),
@@ -69,6 +77,12 @@ impl Default for Clock {
 }
 
 impl Clock {
+    /// Its time, unless the whole topic is idle. A topic of labels is often quiet, and then holds nothing back.
+    pub fn unless_idle(&self) -> Option<Time> {
+        let is_idle = self.marks.len() >= self.partitions as usize && self.marks.values().all(Mark::is_idle);
+        (!is_idle).then_some(self.time)
+    }
+
     pub fn report(&mut self, progress: &Progress) {
         self.partitions = self.partitions.max(progress.partitions);
         self.marks.extend(&progress.marks);
@@ -104,6 +118,33 @@ impl Clock {
     }
 }
 
+/// A topic's clocks: as its readers report it, and as each partition of the join topic passes that on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Clocks {
+    pub direct: Clock,
+    lanes: Vec<Option<Clock>>,
+}
+
+impl Clocks {
+    pub fn report(&mut self, progress: &Progress) {
+        let Some(Lane { number, of }) = progress.lane else { return self.direct.report(progress) };
+        self.lanes.resize(of.clamp(1, i16::MAX.into()) as usize, None);
+        self.lanes
+            .get_mut(number as usize)
+            .into_iter()
+            .for_each(|clock| clock.get_or_insert_default().report(progress));
+    }
+
+    /// The slowest lane's `time`.
+    pub fn joined(&self, time: impl Fn(&Clock) -> Time) -> Time {
+        self.lanes
+            .iter()
+            .map(|clock| clock.as_ref().map_or(Time::Until(NEVER), &time))
+            .min()
+            .unwrap_or(Time::Until(NEVER))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -122,6 +163,7 @@ mod tests {
             partitions: 2,
             at: mark.caught_up,
             marks: [(partition, mark)].into(),
+            lane: None,
         });
         clock.time
     }

@@ -12,6 +12,43 @@ pub struct Counts {
     /// Events whose pane had closed in their own partition. They join it for later checks.
     pub late: u64,
     pub refused: BTreeMap<Reason, u64>,
+    pub labels: BTreeMap<LabelOutcome, u64>,
+}
+
+/// What became of a label, or of a prediction that cannot have one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LabelOutcome {
+    Inline,
+    Joined,
+    /// It found no prediction, and waits for one. If that comes, it is counted again as joined early.
+    Early,
+    JoinedEarly,
+    Duplicate,
+    TooLate,
+    SampledOut,
+    Unusable,
+    RepeatedPrediction,
+    PredictionWithoutId,
+    NeverLabelled,
+}
+
+impl LabelOutcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inline => "inline",
+            Self::Joined => "joined",
+            Self::Early => "early",
+            Self::JoinedEarly => "joined_early",
+            Self::Duplicate => "duplicate",
+            Self::TooLate => "too_late",
+            Self::SampledOut => "sampled_out",
+            Self::Unusable => "unusable",
+            Self::RepeatedPrediction => "repeated_prediction",
+            Self::PredictionWithoutId => "prediction_without_id",
+            Self::NeverLabelled => "never_labelled",
+        }
+    }
 }
 
 impl Counts {
@@ -19,14 +56,21 @@ impl Counts {
         *self.refused.entry(reason).or_default() += events;
     }
 
+    pub fn label(&mut self, outcome: LabelOutcome, labels: u64) {
+        if labels > 0 {
+            *self.labels.entry(outcome).or_default() += labels;
+        }
+    }
+
     pub fn merge(&mut self, other: &Self) {
+        other.labels.iter().for_each(|(&outcome, &labels)| self.label(outcome, labels));
         self.accepted += other.accepted;
         self.late += other.late;
         other.refused.iter().for_each(|(&reason, &events)| self.refuse(reason, events));
     }
 
     pub fn total(&self) -> u64 {
-        self.accepted + self.late + self.refused.values().sum::<u64>()
+        self.accepted + self.late + self.refused.values().chain(self.labels.values()).sum::<u64>()
     }
 
     /// Each event is under exactly one outcome.

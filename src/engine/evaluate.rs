@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::clock::{Clock, Time};
+use super::clock::{Clocks, NEVER, Time};
 use super::state::{Change, StateKey};
-use super::{Check, Counts, Message, Monitor, Plans, View};
+use super::{Check, Counts, LabelOutcome, Message, Monitor, Plans, Timeline, Times, View};
 use crate::alerts::Alert;
 use crate::codec::{self, DecodeError};
 
 #[derive(Default)]
 pub struct Evaluator {
-    clocks: BTreeMap<String, Clock>,
+    clocks: BTreeMap<String, Clocks>,
+    /// Makes the events wait for the labels, so that a run to the end alerts exactly as a backtest does.
+    pub in_step: bool,
     monitors: BTreeMap<String, Monitor>,
     pub counts: BTreeMap<String, Counts>,
     pub views: BTreeMap<String, Arc<View>>,
@@ -34,7 +36,7 @@ impl Evaluator {
             Message::Progress(progress) => {
                 self.clocks.entry(progress.topic.clone()).or_default().report(&progress);
                 let reads_it = |model: &&String| {
-                    plans.get(*model).is_some_and(|timeline| timeline.newest().model.topic == progress.topic)
+                    plans.get(*model).is_some_and(|timeline| timeline.topics().any(|topic| *topic == progress.topic))
                 };
                 self.due.extend(self.monitors.keys().filter(reads_it).cloned());
                 self.changed.extend([StateKey::Clock(progress.topic), StateKey::Due]);
@@ -48,18 +50,35 @@ impl Evaluator {
     }
 
     pub fn time(&self, topic: &str) -> Option<Time> {
-        self.clocks.get(topic).map(|clock| clock.time)
+        self.clocks.get(topic).map(|clocks| clocks.direct.time)
+    }
+
+    fn times(&self, timeline: &Timeline) -> Option<Times> {
+        let model = &timeline.newest().model;
+        let events = self.clocks.get(&model.topic)?;
+        let Some(topic) = &model.labels.topic else { return Some(Times::both(events.direct.time)) };
+        let labels = self
+            .clocks
+            .get(topic)
+            .map_or(Time::Until(NEVER), |clocks| clocks.joined(|clock| clock.unless_idle().unwrap_or(Time::End)));
+        Some(Times {
+            events: events.direct.time,
+            labels: labels.min(events.joined(|clock| clock.time)),
+            in_step: self.in_step,
+        })
     }
 
     pub fn check_next(&mut self, plans: &Plans) -> Option<Check> {
         while let Some(model) = self.due.first() {
-            let timed =
-                plans.get(model).and_then(|timeline| Some((timeline, self.time(&timeline.newest().model.topic)?)));
+            let timed = plans.get(model).and_then(|timeline| Some((timeline, self.times(timeline)?)));
             let monitor = self.monitors.get_mut(model);
             if let Some(check) =
-                timed.zip(monitor).and_then(|((timeline, time), monitor)| monitor.check_next(timeline, time, true))
+                timed.zip(monitor).and_then(|((timeline, times), monitor)| monitor.check_next(timeline, times, true))
             {
-                self.views.insert(model.clone(), Arc::new(check.view.clone()));
+                let view = check.view.clone().after(self.views.get(model).map(Arc::as_ref), check.judged.is_some());
+                self.views.insert(model.clone(), Arc::new(view));
+                self.counts.entry(model.clone()).or_default().label(LabelOutcome::NeverLabelled, check.unlabelled);
+                self.changed.insert(StateKey::Counts(model.clone()));
                 self.changed.insert(StateKey::View(model.clone()));
                 return Some(check);
             }

@@ -1,32 +1,31 @@
-//! Batches of events to the summaries of their panes.
+//! Batches of events to the summaries of their panes, and to the entries that wait in the join for their labels.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Part, Timeline};
+use super::{Counts, LabelOutcome, Panes, Sheet, Timeline};
 use crate::config::Role;
 use crate::input::{Batch, value};
-use crate::profile::Profile;
-use crate::summary::Summary;
+use crate::join::Entries;
+use crate::profile::{Encoded, Profile};
+use crate::quality::Truths;
 use crate::time::{Millis, pane_start};
 
 pub struct Folder {
-    /// By model, version, profile and the pane's start.
-    open: BTreeMap<(String, String, u64, Millis), Summary>,
-    open_cells: usize,
-    most_cells: usize,
-    closed: Vec<Part>,
+    pub panes: Panes,
+    /// By model.
+    entries: BTreeMap<String, Entries>,
 }
 
 /// The rows of a batch that share a version and a pane.
-pub(super) struct Run<'a> {
-    pub version: &'a str,
-    pub start: Millis,
-    pub profile: &'a Arc<Profile>,
-    pub rows: Vec<u32>,
+struct Run<'a> {
+    version: &'a str,
+    start: Millis,
+    profile: &'a Arc<Profile>,
+    rows: Vec<u32>,
 }
 
-pub(super) fn runs<'a>(timeline: &'a Timeline, batch: &'a Batch) -> Vec<Run<'a>> {
+fn runs<'a>(timeline: &'a Timeline, batch: &'a Batch) -> Vec<Run<'a>> {
     let Some(versions) = batch.categories(Role::Version.name()) else { return Vec::new() };
     let (times, codes) = (batch.times.values(), versions.codes.values());
     let (mut by_pane, mut first) = (BTreeMap::<(u32, Millis), Vec<u32>>::new(), 0);
@@ -51,55 +50,91 @@ pub(super) fn runs<'a>(timeline: &'a Timeline, batch: &'a Batch) -> Vec<Run<'a>>
 }
 
 impl Folder {
-    /// Open panes are packed away whenever they take more than `most_bytes`.
     pub fn new(most_bytes: usize) -> Self {
-        Self { open: BTreeMap::new(), open_cells: 0, most_cells: most_bytes / size_of::<i64>(), closed: Vec::new() }
+        Self { panes: Panes::new(most_bytes), entries: BTreeMap::new() }
+    }
+
+    fn entries(&mut self, timeline: &Timeline) -> &mut Entries {
+        self.entries.entry(timeline.name().to_owned()).or_insert_with(|| Entries::new(timeline.name()))
     }
 
     /// Every event of the batch must have a time.
-    pub fn add(&mut self, timeline: &Timeline, batch: &Batch) {
+    pub fn add(&mut self, timeline: &Timeline, batch: &Batch, counts: &mut Counts) {
+        let truths = Truths::of(batch);
         for runs in runs(timeline, batch).chunk_by(|a, b| a.profile.id == b.profile.id) {
             let Profile { id, basis, .. } = &**runs[0].profile;
             let encoded = basis.encode(batch);
             for run in runs {
-                let summary = self
-                    .open
-                    .entry((timeline.name().to_owned(), run.version.to_owned(), *id, run.start))
-                    .or_insert_with(|| {
-                        self.open_cells += basis.shape.cells();
-                        Summary::empty(basis.shape.cells())
-                    });
-                encoded.add(&run.rows, summary);
-                if self.open_cells > self.most_cells && self.open.len() > 2 {
-                    self.close();
+                encoded.add(
+                    &run.rows,
+                    self.panes.open(timeline.name(), run.version, *id, Sheet::Events, run.start, basis.shape.cells()),
+                );
+                let Some(scorecard) = &basis.scorecard else { continue };
+                let joins = timeline.at(run.start).model.labels.topic.is_some();
+                let summary = self.panes.open(
+                    timeline.name(),
+                    run.version,
+                    *id,
+                    Sheet::Labels,
+                    run.start,
+                    scorecard.shape.cells(),
+                );
+                let tallied = encoded.add_outcomes(&run.rows, &truths, !joins, summary);
+                counts.label(LabelOutcome::Inline, tallied);
+                counts.label(
+                    LabelOutcome::Unusable,
+                    run.rows.iter().filter_map(|&row| truths.row(row)).count() as u64 - tallied,
+                );
+                if joins {
+                    self.forward(timeline, batch, &encoded, run, &truths, counts);
                 }
             }
         }
     }
 
-    fn close(&mut self) {
-        let part = |((model, version, profile, start), summary): (_, Summary)| Part {
-            model,
-            version,
-            profile,
-            start,
-            summary: summary.pack(),
-        };
-        self.closed.extend(std::mem::take(&mut self.open).into_iter().map(part));
-        self.open_cells = 0;
+    fn forward(
+        &mut self,
+        timeline: &Timeline,
+        batch: &Batch,
+        encoded: &Encoded,
+        run: &Run,
+        truths: &Truths,
+        counts: &mut Counts,
+    ) {
+        let (Some(answers), Some(ids)) = (&encoded.answers, batch.texts(Role::Id.name())) else { return };
+        let rows: Vec<u32> = run.rows.iter().copied().filter(|&row| truths.row(row).is_none()).collect();
+        let mut slices: BTreeMap<u32, Vec<u16>> = BTreeMap::new();
+        for (slice, rows) in encoded.by_segment(&rows) {
+            rows.into_iter().for_each(|row| slices.entry(row).or_default().push(slice as u16));
+        }
+        let entries = self.entries(timeline);
+        for (row, (answer, _)) in rows.into_iter().filter_map(|row| Some((row, answers.row(row)?))) {
+            let (slices, time) = (slices.get(&row).map_or(&[][..], Vec::as_slice), batch.times.value(row as usize));
+            match ids.value(row as usize) {
+                "" => counts.label(LabelOutcome::PredictionWithoutId, 1),
+                id => entries.push_prediction(id, time, (run.profile.id, run.version), slices, answer),
+            }
+        }
     }
 
-    /// Whether parts are waiting to be taken.
-    pub fn has_overflowed(&self) -> bool {
-        !self.closed.is_empty()
+    /// Takes a batch of labels that came apart from their predictions.
+    pub fn add_labels(&mut self, timeline: &Timeline, batch: &Batch, counts: &mut Counts) {
+        let (truths, entries) = (Truths::of(batch), self.entries(timeline));
+        for (row, (id, &time)) in
+            (0..).zip(batch.texts(Role::Id.name()).into_iter().flatten().zip(batch.times.values()))
+        {
+            match id.filter(|id| !id.is_empty()).zip(truths.row(row)) {
+                Some((id, truth)) => entries.push_label(id, time, truth),
+                None => counts.label(LabelOutcome::Unusable, 1),
+            }
+        }
     }
 
-    pub fn take_overflow(&mut self) -> Vec<Part> {
-        std::mem::take(&mut self.closed)
+    pub fn entry_bytes(&self) -> usize {
+        self.entries.values().map(Entries::bytes).sum()
     }
 
-    pub fn take_all(&mut self) -> Vec<Part> {
-        self.close();
-        self.take_overflow()
+    pub fn take_entries(&mut self) -> impl Iterator<Item = Entries> + use<> {
+        std::mem::take(&mut self.entries).into_values()
     }
 }

@@ -2,61 +2,43 @@
 
 use std::sync::Arc;
 
-use super::{Counts, Folder, Message, Plans, Timeline};
+use super::{Counts, Folder, LabelOutcome, Message, Plans, Timeline};
 use crate::input::json::{Decoder, Event};
 use crate::input::value::NO_TIME;
-use crate::input::{Reason, Refusal};
+use crate::input::{Reason, Refusal, Schema};
+use crate::join::Entries;
 use crate::time::{Millis, pane_start};
 
 const OPEN_PANE_BYTES: usize = 32 << 20;
 
+/// A flush is due once this much waits to go to the join topic.
+const ENTRY_BYTES: usize = 8 << 20;
+
 pub struct Intake {
+    events: Source,
+    labels: Source,
+    folder: Folder,
+    /// The events of no model.
+    unowned: Counts,
+}
+
+/// The models whose events, or whose labels, are on the topic.
+struct Source {
     timelines: Vec<Arc<Timeline>>,
     decoder: Decoder,
-    folder: Folder,
-    /// One for each model, then one for the events of none.
     counts: Vec<Counts>,
 }
 
-impl Intake {
-    pub fn new(plans: &Plans, topic: &str) -> Self {
-        let timelines: Vec<_> =
-            plans.values().filter(|timeline| timeline.newest().model.topic == topic).cloned().collect();
-        let schemas: Vec<_> = timelines.iter().map(|timeline| timeline.schema.clone()).collect();
-        let counts = vec![Counts::default(); timelines.len() + 1];
-        Self { decoder: Decoder::new(&schemas), folder: Folder::new(OPEN_PANE_BYTES), counts, timelines }
+impl Source {
+    fn new(plans: &Plans, schema: impl Fn(&Timeline) -> Option<&Arc<Schema>>) -> Self {
+        let (timelines, schemas): (Vec<_>, Vec<_>) =
+            plans.values().filter_map(|timeline| Some((timeline.clone(), schema(timeline)?.clone()))).unzip();
+        Self { decoder: Decoder::new(&schemas), counts: vec![Counts::default(); timelines.len()], timelines }
     }
 
-    pub fn timelines(&self) -> &[Arc<Timeline>] {
-        &self.timelines
-    }
-
-    /// Takes one record, and raises its partition's `watermark`. A refused record is counted too.
     #[inline]
-    pub fn record(
-        &mut self,
-        payload: &[u8],
-        kafka_time: Option<Millis>,
-        now: Millis,
-        watermark: &mut Millis,
-    ) -> Result<(), Refusal> {
-        let event = self.decoder.decode(payload).and_then(|event| self.timed(event, kafka_time, now));
-        let event = event.inspect_err(|refusal| {
-            self.counts[refusal.model.unwrap_or(self.timelines.len())].refuse(refusal.reason, 1)
-        })?;
-        let (timeline, counts) = (&self.timelines[event.model], &mut self.counts[event.model]);
-        let plan = timeline.at(event.time);
-        let closed_until = watermark.saturating_sub(plan.model.lateness.0);
-        if event.time < closed_until && pane_start(event.time, plan.pane()) + plan.pane() <= closed_until {
-            counts.late += 1;
-        } else {
-            counts.accepted += 1;
-        }
-        *watermark = event.time.min(now).max(*watermark);
-        if let Some(batch) = self.decoder.keep(event) {
-            self.folder.add(timeline, &batch);
-        }
-        Ok(())
+    fn decode(&mut self, payload: &[u8], kafka_time: Option<Millis>, now: Millis) -> Result<Event, Refusal> {
+        self.decoder.decode(payload).and_then(|event| self.timed(event, kafka_time, now))
     }
 
     #[inline]
@@ -69,6 +51,74 @@ impl Intake {
             + self.timelines[event.model].at(now).model.clock_tolerance();
         if time > latest { Err(refuse(Reason::FutureTimestamp)) } else { Ok(Event { time, ..event }) }
     }
+}
+
+impl Intake {
+    pub fn new(plans: &Plans, topic: &str) -> Self {
+        let events =
+            Source::new(plans, |timeline| (timeline.newest().model.topic == topic).then_some(&timeline.schema));
+        let labels = Source::new(plans, |timeline| {
+            (timeline.newest().model.labels.topic.as_deref() == Some(topic)).then_some(&timeline.label_schema)
+        });
+        Self { events, labels, folder: Folder::new(OPEN_PANE_BYTES), unowned: Counts::default() }
+    }
+
+    /// The models whose events are on the topic.
+    pub fn timelines(&self) -> &[Arc<Timeline>] {
+        &self.events.timelines
+    }
+
+    /// Takes one record, and raises its partition's `watermark`. A refused record is counted too.
+    #[inline]
+    pub fn record(
+        &mut self,
+        payload: &[u8],
+        kafka_time: Option<Millis>,
+        now: Millis,
+        watermark: &mut Millis,
+    ) -> Result<(), Refusal> {
+        if self.events.timelines.is_empty() {
+            return self.label(payload, kafka_time, now).map(|time| *watermark = time.min(now).max(*watermark));
+        }
+        let event = match self.events.decode(payload, kafka_time, now) {
+            Ok(event) => event,
+            Err(refusal) if refusal.reason == Reason::Label && !self.labels.timelines.is_empty() => {
+                return self.label(payload, kafka_time, now).map(drop);
+            }
+            Err(refusal) => {
+                refusal
+                    .model
+                    .map_or(&mut self.unowned, |model| &mut self.events.counts[model])
+                    .refuse(refusal.reason, 1);
+                return Err(refusal);
+            }
+        };
+        let (timeline, counts) = (&self.events.timelines[event.model], &mut self.events.counts[event.model]);
+        let plan = timeline.at(event.time);
+        let closed_until = watermark.saturating_sub(plan.model.lateness.0);
+        if event.time < closed_until && pane_start(event.time, plan.pane()) + plan.pane() <= closed_until {
+            counts.late += 1;
+        } else {
+            counts.accepted += 1;
+        }
+        *watermark = event.time.min(now).max(*watermark);
+        if let Some(batch) = self.events.decoder.keep(event) {
+            self.folder.add(timeline, &batch, counts);
+        }
+        Ok(())
+    }
+
+    /// Returns the label's time.
+    fn label(&mut self, payload: &[u8], kafka_time: Option<Millis>, now: Millis) -> Result<Millis, Refusal> {
+        let label = self.labels.decode(payload, kafka_time, now).inspect_err(|refusal| match refusal.model {
+            Some(model) => self.labels.counts[model].label(LabelOutcome::Unusable, 1),
+            None => self.unowned.refuse(refusal.reason, 1),
+        })?;
+        if let Some(batch) = self.labels.decoder.keep(label) {
+            self.folder.add_labels(&self.labels.timelines[label.model], &batch, &mut self.labels.counts[label.model]);
+        }
+        Ok(label.time)
+    }
 
     /// Whether a watermark that rose from `before` to `after` lets a check run.
     pub fn closes_a_pane(&self, before: Millis, after: Millis) -> bool {
@@ -76,20 +126,34 @@ impl Intake {
             let plan = timeline.at(after);
             watermark.saturating_sub(plan.model.lateness.0).div_euclid(plan.pane())
         };
-        after > before && self.timelines.iter().any(|timeline| closed(timeline, after) > closed(timeline, before))
+        after > before
+            && self.events.timelines.iter().any(|timeline| closed(timeline, after) > closed(timeline, before))
     }
 
     pub fn has_overflowed(&self) -> bool {
-        self.folder.has_overflowed()
+        self.folder.panes.has_overflowed() || self.folder.entry_bytes() >= ENTRY_BYTES
     }
 
-    /// Everything taken since the last flush.
-    pub fn flush(&mut self) -> Vec<Message> {
-        self.decoder.drain().for_each(|(model, batch)| self.folder.add(&self.timelines[model], &batch));
-        let names = self.timelines.iter().map(|timeline| timeline.name()).chain([""]);
-        let counted = names.zip(&mut self.counts).filter(|(_, counts)| **counts != Counts::default());
+    /// Everything taken since the last flush: what goes to the evaluators, and what goes to the join.
+    pub fn flush(&mut self) -> (Vec<Message>, Vec<Entries>) {
+        let Self { events, labels, folder, unowned } = self;
+        events
+            .decoder
+            .drain()
+            .for_each(|(model, batch)| folder.add(&events.timelines[model], &batch, &mut events.counts[model]));
+        labels
+            .decoder
+            .drain()
+            .for_each(|(model, batch)| folder.add_labels(&labels.timelines[model], &batch, &mut labels.counts[model]));
+        let owned = [events, labels]
+            .into_iter()
+            .flat_map(|source| source.timelines.iter().map(|timeline| timeline.name()).zip(&mut source.counts));
+        let counted = owned.chain([("", unowned)]).filter(|(_, counts)| **counts != Counts::default());
         let counts =
             counted.map(|(model, counts)| Message::Counts { model: model.to_owned(), counts: std::mem::take(counts) });
-        self.folder.take_all().into_iter().map(Message::Part).chain(counts).collect()
+        (
+            folder.panes.take_all().into_iter().map(Message::Part).chain(counts).collect(),
+            folder.take_entries().collect(),
+        )
     }
 }

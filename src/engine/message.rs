@@ -1,4 +1,4 @@
-//! What the fold stage tells the evaluate stage.
+//! What the fold and join stages tell the evaluate stage.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,16 @@ pub enum Message {
     Progress(Progress),
 }
 
+/// What a summary is of. A pane of predictions has one of each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sheet {
+    Events,
+    Labels,
+    /// Labels from the join, which count from the check of the pane that starts at this time.
+    Arriving(Millis),
+}
+
 /// Some of the events of one pane.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
@@ -27,6 +37,7 @@ pub struct Part {
     /// Empty when the events have none.
     pub version: String,
     pub profile: u64,
+    pub sheet: Sheet,
     pub start: Millis,
     pub summary: Packed,
 }

@@ -1,157 +1,170 @@
-//! One model's panes, checks and incidents.
+//! One model's checks and incidents.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::clock::Time;
+use super::grading::Session;
+use super::roster::Roster;
+use super::shelf::Shelf;
 use super::state::{Change, StateKey};
-use super::{Part, Plan, Timeline, VersionView, View};
-use crate::alerts::{Alert, Incidents, Kind, Occasion, Resolution, WindowSpan};
+use super::{Part, Plan, Sheet, Timeline, VersionView, View};
+use crate::alerts::{Alert, Incidents, Kind, Occasion, Resolution, WindowSpan, impact};
 use crate::checks::traffic::{self, Traffic};
 use crate::codec::{self, DecodeError};
-use crate::judge::{Assessment, Memory};
+use crate::judge::Assessment;
 use crate::limits;
-use crate::results::Results;
-use crate::summary::Windows;
-use crate::time::{Calendar, Millis, Moment};
+use crate::results::{Block, Results};
+use crate::time::{Calendar, Millis, Moment, pane_start};
 
-/// A version is retired when its model has had traffic in this many checks since its last event, and it would have
-/// had this many events of that.
-const RETIRE_AFTER_CHECKS: u32 = 12;
-const RETIRE_AFTER_EVENTS: f64 = 20.0;
+/// How far a model's inputs are read.
+#[derive(Clone, Copy, Debug)]
+pub struct Times {
+    pub events: Time,
+    /// Through the join. Unless `in_step`, it holds back no check of the events.
+    pub labels: Time,
+    pub in_step: bool,
+}
 
-/// What one check produced.
+impl Times {
+    pub fn both(time: Time) -> Self {
+        Self { events: time, labels: time, in_step: true }
+    }
+}
+
+/// What one check produced. When the labels lag behind the events, each has checks of its own.
 pub struct Check {
     pub alerts: Vec<Alert>,
     pub results: Vec<Results>,
     pub view: View,
-    /// Whether any window had events enough.
-    pub judged: bool,
+    /// Whether any window of events had enough, if the events were checked.
+    pub judged: Option<bool>,
+    /// The predictions that are now too old for a label, and never had one.
+    pub unlabelled: u64,
+    with_figures: bool,
 }
 
 pub struct Monitor {
     model: String,
     state: State,
     state_changed: bool,
-    /// By version and profile.
-    series: BTreeMap<(String, u64), Windows>,
+    shelf: Shelf,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 struct State {
-    /// The start of the next pane to check.
+    /// The start of the next pane to check, and of the next whose arriving labels are to be counted.
     next: Option<Millis>,
+    next_graded: Option<Millis>,
     empty_checks: u32,
-    versions: BTreeMap<String, Version>,
+    roster: Roster,
     traffic: Traffic,
     incidents: Incidents,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Version {
-    profile: u64,
-    memory: Memory,
-    /// Its share of the model's events when it last had some, and what it has missed since.
-    share: f64,
-    missed_checks: u32,
-    missed_events: f64,
 }
 
 fn named(version: &str) -> Option<&str> {
     Some(version).filter(|version| !version.is_empty())
 }
 
-impl Monitor {
-    pub fn new(model: &str) -> Self {
-        Self { model: model.to_owned(), state: State::default(), state_changed: false, series: BTreeMap::new() }
-    }
+fn occasion<'a>(
+    model: &'a str,
+    version: &'a str,
+    checked_at: Moment,
+    window: WindowSpan,
+    ending: &'a dyn Fn(&Alert) -> Option<Resolution>,
+) -> Occasion<'a> {
+    Occasion { model, version: named(version), checked_at, window, ending }
+}
 
-    /// Keeps nothing of a version that is one too many.
-    pub fn absorb(&mut self, part: Part) {
-        let live = self.series.iter().filter(|(_, windows)| !windows.is_empty()).map(|((version, _), _)| version);
-        let versions: std::collections::BTreeSet<_> = live.collect();
-        // Versions that wait in a backlog follow each other, so more of them are held than are watched at once.
-        let has_room = versions.len() < 8 * limits::VERSIONS || versions.contains(&part.version);
-        if has_room {
-            self.series.entry((part.version, part.profile)).or_default().add(part.start, part.summary);
+impl Check {
+    fn publish(&mut self, model: &str, version: &str, blocks: Vec<Block>) {
+        if self.with_figures {
+            self.results.push(Results {
+                model: model.to_owned(),
+                version: named(version).map(str::to_owned),
+                checked_at: self.view.checked_at,
+                blocks,
+            });
         }
     }
+}
 
-    fn first_pane_from(&self, start: Millis) -> Option<Millis> {
-        self.series.values().filter_map(|windows| Some(windows.panes(start..Millis::MAX).next()?.0)).min()
+impl Monitor {
+    pub fn new(model: &str) -> Self {
+        Self { model: model.to_owned(), state: State::default(), state_changed: false, shelf: Shelf::default() }
     }
 
-    /// Runs the next check, if `time` allows one.
-    pub fn check_next(&mut self, timeline: &Timeline, time: Time, with_figures: bool) -> Option<Check> {
-        let waiting = self.first_pane_from(self.state.next.unwrap_or(Millis::MIN));
+    pub fn absorb(&mut self, part: Part) {
+        self.shelf.absorb(part);
+    }
+
+    /// Runs the next check, if `times` allow one.
+    pub fn check_next(&mut self, timeline: &Timeline, times: Times, with_figures: bool) -> Option<Check> {
+        let unchecked = self.state.next.unwrap_or(Millis::MIN)..Millis::MAX;
+        let waiting = self
+            .shelf
+            .sheet(Sheet::Events)
+            .filter_map(|(_, _, windows)| Some(windows.panes(unchecked.clone()).next()?.0))
+            .min();
         let start = if self.state.empty_checks < limits::EMPTY_CHECKS {
             self.state.next.or(waiting)
         } else {
             waiting.or(self.state.next)
         }?;
-        let plan = timeline.at(start);
-        let end = crate::time::pane_start(start, plan.pane()) + plan.pane();
-        let is_due = match time {
-            Time::Until(time) => end + plan.model.lateness.0 <= time,
-            Time::End => waiting.is_some(),
+        let has_labels = self.shelf.first_arrival().is_some()
+            || self.state.roster.0.values().any(|version| version.grading.is_catching_up());
+        let is_level = self.state.next_graded == self.state.next && !has_labels;
+        let graded = self.state.next_graded.filter(|_| !is_level).unwrap_or(start);
+
+        let end = |start: Millis| pane_start(start, timeline.at(start).pane()) + timeline.at(start).pane();
+        let is_due = |start: Millis, time: Time, has_more: bool| match time {
+            Time::Until(time) => end(start) + timeline.at(start).model.lateness.0 <= time,
+            Time::End => has_more,
         };
-        is_due.then(|| self.check(plan, end, with_figures))
+        let events_due = is_due(start, times.events, waiting.is_some());
+        let labels_due = is_due(graded, times.labels, graded < start || waiting.is_some() || has_labels);
+        let is_finished = times.events == Time::End && !events_due;
+        let (start, checks, grades) = match () {
+            () if labels_due && (graded < start || is_finished) => (graded, false, true),
+            () if !events_due || (times.in_step && graded <= start && !labels_due) => return None,
+            () => (start, true, graded == start && labels_due),
+        };
+        self.state.next_graded = Some(if grades { end(start) } else { graded });
+        self.state_changed = true;
+        Some(self.check(timeline.at(start), end(start), checks, grades, with_figures))
     }
 
-    fn check(&mut self, plan: &Plan, end: Millis, with_figures: bool) -> Check {
-        let mut events: BTreeMap<String, i64> = BTreeMap::new();
-        for ((version, _), windows) in &self.series {
-            windows
-                .panes(end - plan.pane()..end)
-                .for_each(|(_, pane)| *events.entry(version.clone()).or_default() += pane.summary.rows());
+    fn check(&mut self, plan: &Plan, end: Millis, checks: bool, grades: bool, with_figures: bool) -> Check {
+        let view = View { checked_at: Moment(end), versions: Vec::new(), graded: Vec::new(), incidents: Vec::new() };
+        let mut check =
+            Check { alerts: Vec::new(), results: Vec::new(), view, judged: None, unlabelled: 0, with_figures };
+        if checks {
+            self.check_arrivals(plan, end, &mut check);
         }
-        let total: i64 = events.values().sum();
-        self.state.next = Some(end);
-        self.state.empty_checks = if total == 0 { self.state.empty_checks.saturating_add(1) } else { 0 };
-        self.state_changed = true;
-
-        let view = View { checked_at: Moment(end), versions: Vec::new(), incidents: Vec::new() };
-        let mut check = Check { alerts: Vec::new(), results: Vec::new(), view, judged: false };
-        let newest = WindowSpan { start: Moment(end - plan.pane()), end: Moment(end), events: total as u64 };
-        self.check_traffic(plan, newest, with_figures, &mut check);
-        for retired in self.follow_versions(plan, &events, total) {
-            let ending = |alert: &Alert| (alert.kind != Kind::Traffic).then_some(Resolution::Retired);
-            check
-                .alerts
-                .extend(self.state.incidents.update(&occasion(&self.model, &retired, newest, &ending), Vec::new()));
+        // Labels come first, so that a drift incident can say what happened to quality.
+        if grades {
+            self.grade(plan, end, &mut check);
         }
-        for (name, version) in &mut self.state.versions {
-            let windows = self.series.entry((name.clone(), version.profile)).or_default();
-            let Assessment { concerns, silenced, judged, newest, blocks, ratios } =
-                plan.edition(name).judge(&plan.model).check(windows, end, &mut version.memory, with_figures);
-            let ending = |alert: &Alert| match alert.kind {
-                Kind::Traffic => None,
-                kind if plan.model.alerts.off.contains(&kind) => Some(Resolution::Silenced),
-                kind if silenced.contains(&(kind, alert.segment.clone().pop_first())) => Some(Resolution::Silenced),
-                _ => judged.then_some(Resolution::Recovered),
-            };
-            check.alerts.extend(self.state.incidents.update(&occasion(&self.model, name, newest, &ending), concerns));
-            check.judged |= judged;
-            check.view.versions.push(VersionView::new(named(name), &blocks, ratios));
-            check.results.push(Results {
-                model: self.model.clone(),
-                version: named(name).map(str::to_owned),
-                checked_at: Moment(end),
-                blocks,
-            });
-        }
-        for ((name, profile), windows) in &mut self.series {
-            if self.state.versions.get(name).is_none_or(|version| version.profile != *profile) {
-                windows.forget_before(end);
-                windows.rest();
-            }
+        if checks {
+            self.check_events(plan, end, &mut check);
         }
         check.view.incidents = self.state.incidents.standing().to_vec();
         check
     }
 
-    fn check_traffic(&mut self, plan: &Plan, newest: WindowSpan, with_figures: bool, check: &mut Check) {
+    /// Judges the traffic, and which versions it is of.
+    fn check_arrivals(&mut self, plan: &Plan, end: Millis, check: &mut Check) {
+        let mut events: BTreeMap<String, i64> = BTreeMap::new();
+        for (version, _, windows) in self.shelf.sheet(Sheet::Events) {
+            windows
+                .panes(end - plan.pane()..end)
+                .for_each(|(_, pane)| *events.entry(version.to_owned()).or_default() += pane.summary.rows());
+        }
+        let newest = WindowSpan::new(end - plan.pane()..end, events.values().sum::<i64>() as u64);
+        self.state.next = Some(end);
+        self.state.empty_checks = if newest.events == 0 { self.state.empty_checks.saturating_add(1) } else { 0 };
+
         let (windows, calendar) = (plan.model.window_lengths(), Calendar::named_or_utc(&plan.model.timezone));
         let context = traffic::Context {
             pane: plan.pane(),
@@ -159,96 +172,115 @@ impl Monitor {
             calendar: &calendar,
             activity: plan.edition("").profile.activity.as_ref(),
         };
-        let (blocks, concern) = self.state.traffic.check(newest.end.0, newest.events, &context);
+        let (blocks, concern) = self.state.traffic.check(end, newest.events, &context);
         let is_on = !plan.model.alerts.off.contains(&Kind::Traffic);
         let ending = |alert: &Alert| {
             (alert.kind == Kind::Traffic).then_some(if is_on { Resolution::Recovered } else { Resolution::Silenced })
         };
         let concerns = concern.into_iter().filter(|_| is_on).collect();
-        check.alerts.extend(self.state.incidents.update(&occasion(&self.model, "", newest, &ending), concerns));
-        if with_figures && is_on {
+        check
+            .alerts
+            .extend(self.state.incidents.update(&occasion(&self.model, "", newest.end, newest, &ending), concerns));
+        if is_on {
             check.view.versions.push(VersionView::new(None, &blocks, Vec::new()));
-            check.results.push(Results { model: self.model.clone(), version: None, checked_at: newest.end, blocks });
+            check.publish(&self.model, "", blocks);
+        }
+        for retired in self.state.roster.follow(plan, &events) {
+            let ending = |alert: &Alert| (alert.kind != Kind::Traffic).then_some(Resolution::Retired);
+            check.alerts.extend(
+                self.state.incidents.update(&occasion(&self.model, &retired, newest.end, newest, &ending), Vec::new()),
+            );
+        }
+        self.shelf
+            .tidy(end, |name, profile| self.state.roster.0.get(name).is_some_and(|version| version.profile == profile));
+    }
+
+    fn check_events(&mut self, plan: &Plan, end: Millis, check: &mut Check) {
+        check.judged = Some(false);
+        for (name, version) in &mut self.state.roster.0 {
+            let (judge, windows) =
+                (plan.edition(name).judge(&plan.model), self.shelf.windows(Sheet::Events, name, version.profile));
+            let mut assessment = judge.check(windows, end, &mut version.memory, check.with_figures);
+            windows.forget_before(end - judge.reach());
+            let graded = self.state.incidents.standing().iter().filter(|alert| alert.version.as_deref() == named(name));
+            impact::assign(
+                &mut assessment.concerns,
+                graded,
+                version.grading.steady(end).or(assessment.steady.as_deref()),
+            );
+            let is_own = |kind: Kind| kind != Kind::Traffic && !kind.needs_labels();
+            check.alerts.extend(announce(&mut self.state.incidents, plan, name, Moment(end), &mut assessment, is_own));
+            check.judged = check.judged.max(Some(assessment.judged));
+            check.view.versions.push(VersionView::new(named(name), &assessment.blocks, assessment.ratios));
+            check.publish(&self.model, name, assessment.blocks);
         }
     }
 
-    /// Starts watching new versions, moves each to the plan's profile, and returns those that have retired.
-    fn follow_versions(&mut self, plan: &Plan, events: &BTreeMap<String, i64>, total: i64) -> Vec<String> {
-        let versions = &mut self.state.versions;
-        let mut newcomers: Vec<_> = events.iter().filter(|(name, _)| !versions.contains_key(*name)).collect();
-        newcomers.sort_by_key(|(_, events)| std::cmp::Reverse(**events));
-        for (name, _) in newcomers.into_iter().take(limits::VERSIONS.saturating_sub(versions.len())) {
-            let profile = plan.edition(name).profile.id;
-            let elder = versions
-                .values()
-                .filter(|version| version.profile == profile)
-                .max_by(|a, b| a.share.total_cmp(&b.share));
-            let memory = elder.map(|elder| elder.memory.inherited()).unwrap_or_default();
-            versions
-                .insert(name.clone(), Version { profile, memory, share: 0.0, missed_checks: 0, missed_events: 0.0 });
-        }
-        for (name, version) in versions.iter_mut() {
-            let profile = plan.edition(name).profile.id;
-            if version.profile != profile {
-                (version.profile, version.memory) = (profile, Memory::default());
+    fn grade(&mut self, plan: &Plan, now: Millis, check: &mut Check) {
+        let mut gained = self.shelf.admit_arrivals(now);
+        for (name, version) in &mut self.state.roster.0 {
+            let edition = plan.edition(name);
+            let Some((scorecard, judge)) =
+                edition.grader(&plan.model).filter(|_| edition.profile.id == version.profile)
+            else {
+                continue;
+            };
+            let (windows, gained) =
+                (self.shelf.windows(Sheet::Labels, name, version.profile), gained.remove(name).unwrap_or_default());
+            let session =
+                Session { model: &plan.model, scorecard, judge, now, gained, with_figures: check.with_figures };
+            let mut assessments = version.grading.check(session, windows);
+            check.unlabelled += version.grading.forget_old(&plan.model, judge.reach(), now, windows);
+            if let Some(latest) = assessments.last_mut() {
+                check.alerts.extend(announce(
+                    &mut self.state.incidents,
+                    plan,
+                    name,
+                    Moment(now),
+                    latest,
+                    Kind::needs_labels,
+                ));
+                check.view.graded.push(VersionView::new(named(name), &latest.blocks, Vec::new()));
             }
-            if let Some(&own) = events.get(name) {
-                // The last pane before a hand-over has few of its events, so the share falls only slowly.
-                let share = (own as f64 / (total as f64 + version.missed_events / version.share.max(1e-12)))
-                    .max(0.5 * version.share);
-                (version.share, version.missed_checks, version.missed_events) = (share, 0, 0.0);
-            } else if total > 0 {
-                version.missed_checks += 1;
-                version.missed_events += version.share * total as f64;
-            }
+            assessments.into_iter().for_each(|assessment| check.publish(&self.model, name, assessment.blocks));
         }
-        let is_retired = |_: &String, version: &mut Version| {
-            version.missed_checks >= RETIRE_AFTER_CHECKS && version.missed_events >= RETIRE_AFTER_EVENTS
-        };
-        versions.extract_if(.., is_retired).map(|(name, _)| name).collect()
     }
 
     /// Resolves every incident and deletes all that is stored, for a model that has left the config.
     pub fn retire(mut self) -> (Vec<Alert>, Vec<Change>) {
-        let end = Moment(self.state.next.unwrap_or_default());
-        let versions: std::collections::BTreeSet<_> =
+        let end = self.state.next.unwrap_or_default();
+        let versions: BTreeSet<_> =
             self.state.incidents.standing().iter().map(|alert| alert.version.clone().unwrap_or_default()).collect();
-        let window = WindowSpan { start: end, end, events: 0 };
         let resolve = |version: String| {
-            self.state
-                .incidents
-                .update(&occasion(&self.model, &version, window, &|_| Some(Resolution::Retired)), Vec::new())
+            let occasion = occasion(&self.model, &version, Moment(end), WindowSpan::new(end..end, 0), &|_| {
+                Some(Resolution::Retired)
+            });
+            self.state.incidents.update(&occasion, Vec::new())
         };
         let alerts = versions.into_iter().flat_map(resolve).collect();
-        self.series.values_mut().for_each(|windows| windows.forget_before(Millis::MAX));
-        self.state_changed = false;
-        let mut changes = self.take_changes();
+        self.shelf.clear();
+        let mut changes = self.shelf.take_changes(&self.model);
         changes.push((StateKey::Monitor(self.model), None));
         (alerts, changes)
     }
 
     pub fn take_changes(&mut self) -> Vec<Change> {
-        let mut changes = Vec::new();
-        for ((version, profile), windows) in &mut self.series {
-            let key = |start| StateKey::Pane {
-                model: self.model.clone(),
-                version: version.clone(),
-                profile: *profile,
-                start,
-            };
-            changes.extend(windows.take_changes().map(|(start, summary)| (key(start), summary.map(codec::encode))));
-        }
-        self.series.retain(|_, windows| !windows.is_empty());
+        let mut changes = self.shelf.take_changes(&self.model);
         if std::mem::take(&mut self.state_changed) {
             changes.push((StateKey::Monitor(self.model.clone()), Some(codec::encode(&self.state))));
         }
         changes
     }
 
+    /// For a monitor that is never stored.
+    pub fn discard_changes(&mut self) {
+        self.shelf.discard_changes();
+    }
+
     pub fn restore(&mut self, key: StateKey, value: &[u8]) -> Result<(), DecodeError> {
         match key {
-            StateKey::Pane { version, profile, start, .. } => {
-                self.series.entry((version, profile)).or_default().restore(start, codec::decode(value)?)
+            StateKey::Pane { version, profile, sheet, start, .. } => {
+                self.shelf.restore((sheet, version, profile), start, codec::decode(value)?)
             }
             _ => self.state = codec::decode(value)?,
         }
@@ -256,11 +288,21 @@ impl Monitor {
     }
 }
 
-fn occasion<'a>(
-    model: &'a str,
-    version: &'a str,
-    window: WindowSpan,
-    ending: &'a dyn Fn(&Alert) -> Option<Resolution>,
-) -> Occasion<'a> {
-    Occasion { model, version: named(version), checked_at: window.end, window, ending }
+/// Brings a version's incidents of the kinds that an assessment speaks for into line with it.
+fn announce(
+    incidents: &mut Incidents,
+    plan: &Plan,
+    version: &str,
+    checked_at: Moment,
+    assessment: &mut Assessment,
+    is_own: impl Fn(Kind) -> bool,
+) -> Vec<Alert> {
+    let concerns = std::mem::take(&mut assessment.concerns);
+    let ending = |alert: &Alert| match alert.kind {
+        kind if !is_own(kind) => None,
+        kind if plan.model.alerts.off.contains(&kind) => Some(Resolution::Silenced),
+        kind if assessment.silenced.contains(&(kind, alert.segment.clone().pop_first())) => Some(Resolution::Silenced),
+        _ => assessment.judged.then_some(Resolution::Recovered),
+    };
+    incidents.update(&occasion(&plan.model.name, version, checked_at, assessment.newest, &ending), concerns)
 }

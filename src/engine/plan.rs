@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 
 use crate::checks;
 use crate::config::{BadSetting, ModelConfig, Role};
-use crate::input::Schema;
+use crate::input::{Input, Schema, Type};
 use crate::judge::Judge;
 use crate::profile::{Profile, find_column};
+use crate::quality::Scorecard;
 use crate::time::Millis;
 
 /// The timeline of every model, by name.
@@ -28,11 +29,26 @@ pub struct Edition {
     methods: checks::Methods,
     /// Made on first use, since only a model's owner judges it.
     judge: OnceLock<Judge>,
+    grader: OnceLock<Judge>,
 }
 
 impl Edition {
     fn new(profile: Arc<Profile>, model: &ModelConfig) -> Result<Self, BadSetting> {
-        Ok(Self { methods: checks::chosen_methods(&profile.basis, model)?, profile, judge: OnceLock::new() })
+        Ok(Self {
+            methods: checks::chosen_methods(&profile.basis, model)?,
+            profile,
+            judge: OnceLock::new(),
+            grader: OnceLock::new(),
+        })
+    }
+
+    /// The judge of labels, if quality is watched.
+    pub fn grader(&self, model: &ModelConfig) -> Option<(&Scorecard, &Judge)> {
+        let (scorecard, track) = self.profile.basis.scorecard.as_ref().zip(self.profile.labels.as_ref())?;
+        Some((
+            scorecard,
+            self.grader.get_or_init(|| Judge::new(&self.profile, track, checks::label_signals(scorecard), model)),
+        ))
     }
 
     pub fn judge(&self, model: &ModelConfig) -> &Judge {
@@ -59,6 +75,13 @@ impl Plan {
         let plan = Self { model, from, default, by_version };
         let columns: Vec<&str> =
             plan.profiles().flat_map(|profile| &profile.basis.columns).map(|column| column.name.as_str()).collect();
+        if plan.model.labels.topic.is_some() && plan.profiles().all(|profile| profile.basis.scorecard.is_none()) {
+            return Err(BadSetting::new(
+                "labels",
+                "the reference has no `prediction` or `score` to judge by labels; add one",
+            )
+            .into());
+        }
         for name in plan.model.columns.keys() {
             find_column(columns.iter().copied(), name, format!("columns.{name}"))?;
         }
@@ -84,14 +107,29 @@ pub struct Timeline {
     plans: Vec<Arc<Plan>>,
     /// Reads what any of them needs, from where the newest says it is.
     pub schema: Arc<Schema>,
+    pub label_schema: Arc<Schema>,
 }
 
 impl Timeline {
     pub fn new(mut plans: Vec<Arc<Plan>>, newest: Arc<Plan>) -> Self {
         plans.push(newest.clone());
         let inputs = plans.iter().flat_map(|plan| plan.profiles()).flat_map(|profile| &profile.basis.inputs);
-        let wanted = inputs.filter(|input| input.as_role() != Some(Role::Label)).cloned();
-        Self { schema: Arc::new(Schema::new(&newest.model, wanted)), plans }
+        let (model, joins) = (&newest.model, plans.iter().any(|plan| plan.model.labels.topic.is_some()));
+        let roles = [
+            model.task.outcome().map(|kind| Input::role(Role::Label, kind)),
+            joins.then(|| Input::role(Role::Id, Type::Text)),
+        ];
+        let schema = Schema::new(model, inputs.cloned().chain(roles.into_iter().flatten()));
+        Self { schema: Arc::new(schema), label_schema: Arc::new(Schema::for_labels(model)), plans }
+    }
+
+    /// The topics of its events and of its labels.
+    pub fn topics(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.newest().model.topic).chain(&self.newest().model.labels.topic)
+    }
+
+    pub fn joins_from(&self, topic: &str) -> bool {
+        self.newest().model.labels.topic.is_some() && self.topics().any(|own| own == topic)
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Sheet;
 use crate::time::Millis;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,6 +20,7 @@ pub enum StateKey {
         model: String,
         version: String,
         profile: u64,
+        sheet: Sheet,
         start: Millis,
     },
 }

@@ -16,7 +16,24 @@ const SHOWN_COLUMNS: usize = 50;
 pub struct View {
     pub checked_at: Moment,
     pub versions: Vec<VersionView>,
+    /// The figures that need labels, from each version's latest windows that have some.
+    pub graded: Vec<VersionView>,
     pub incidents: Vec<Alert>,
+}
+
+impl View {
+    /// Fills in from the view before it what its own check did not look at.
+    pub fn after(mut self, before: Option<&Self>, has_checked_events: bool) -> Self {
+        let Some(before) = before else { return self };
+        if !has_checked_events {
+            (self.checked_at, self.versions) = (before.checked_at, before.versions.clone());
+        }
+        let has = |views: &[VersionView], old: &VersionView| views.iter().any(|view| view.version == old.version);
+        let kept: Vec<_> =
+            before.graded.iter().filter(|old| has(&self.versions, old) && !has(&self.graded, old)).cloned().collect();
+        self.graded.extend(kept);
+        self
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

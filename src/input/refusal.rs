@@ -44,7 +44,7 @@ impl Reason {
             Self::BadTimestamp => ("bad_timestamp", "its timestamp is neither RFC 3339 nor an epoch number"),
             Self::FutureTimestamp => ("future_timestamp", "its timestamp is ahead of the clock; check its time zone"),
             Self::OtherModel => ("other_model", "it names a model that is not watched here"),
-            Self::Label => ("label", "it is a label, not a prediction"),
+            Self::Label => ("label", "it is a label and no prediction; to join such, set labels.topic or use --labels"),
         }
     }
 }

@@ -50,7 +50,8 @@ pub enum Sign {
     Nothing,
     Timestamp,
     Label,
-    Prediction,
+    /// A feature or an output; or a label, where labels are read.
+    Wanted,
 }
 
 impl Sign {
@@ -120,8 +121,9 @@ impl Rows {
         add(self.schema.path_of(Role::Model), Target::Model, Sign::Nothing);
         for (input, &target) in self.schema.inputs.iter().zip(&self.targets) {
             let sign = match input.as_role() {
+                Some(Role::Label) if self.schema.is_for_labels => Sign::Wanted,
                 Some(Role::Label) => Sign::Label,
-                _ if input.marks_a_prediction() => Sign::Prediction,
+                _ if input.marks_a_prediction() => Sign::Wanted,
                 _ => Sign::Nothing,
             };
             for path in self.schema.paths(input) {

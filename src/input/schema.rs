@@ -54,6 +54,8 @@ impl Input {
 #[derive(Debug)]
 pub struct Schema {
     pub model: String,
+    /// Whether it reads labels that come apart from their predictions.
+    pub is_for_labels: bool,
     /// The first is always the version.
     pub inputs: Vec<Input>,
     role_paths: [String; Role::ALL.len()],
@@ -72,9 +74,20 @@ impl Schema {
         }
         Self {
             model: config.name.clone(),
+            is_for_labels: false,
             inputs,
             role_paths: Role::ALL.map(|role| config.path_of(role).to_owned()),
             by_name,
+        }
+    }
+
+    pub fn for_labels(config: &ModelConfig) -> Self {
+        let mut reading = config.clone();
+        reading.fields.extend(config.labels.fields.clone());
+        let label = config.task.outcome().map(|kind| Input::role(Role::Label, kind));
+        Self {
+            is_for_labels: true,
+            ..Self::new(&reading, label.into_iter().chain([Input::role(Role::Id, Type::Text)]))
         }
     }
 

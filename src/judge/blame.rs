@@ -14,6 +14,9 @@ use crate::time::Moment;
 /// The panes that are searched for a change's beginning, at the least.
 const ONSET_PANES: i64 = 96;
 
+/// The standard errors that make a deviation plain.
+const PLAIN: f64 = 4.0;
+
 type Silenced = BTreeSet<(Kind, Option<(String, String)>)>;
 
 /// Each column's weight among the causes. Once some have an importance, the others rank below those.
@@ -72,7 +75,11 @@ impl Hearing<'_> {
         if trouble.calm > 0 || shown_here().any(|other| other.kind != signal.kind && other.rank < signal.rank) {
             return false;
         }
-        let is_confined_to = |slices: &[usize]| self.rest_deviation(key, trouble, slices) < trouble.level / 2.0;
+        // The whole model's figure gets many chances to look as if the rest had strayed too, so that must be plain.
+        let is_confined_to = |slices: &[usize]| {
+            self.rest_deviation(key, trouble, slices)
+                .is_some_and(|(rest, sd)| rest < trouble.level / 2.0 || (slice == 0 && rest < PLAIN * sd))
+        };
         if shown_here().next().is_some() {
             return true;
         } else if slice > 0 {
@@ -89,8 +96,9 @@ impl Hearing<'_> {
         })
     }
 
-    /// How far a signal strays, in a trouble's window and direction, in the traffic outside some segments.
-    fn rest_deviation(&self, key: u64, trouble: &Trouble, slices: &[usize]) -> f64 {
+    /// How far a signal strays, in a trouble's window and direction, in the traffic outside some segments, and the
+    /// standard error of that. `None` when they hold nearly all of it.
+    fn rest_deviation(&self, key: u64, trouble: &Trouble, slices: &[usize]) -> Option<(f64, f64)> {
         let (judge, index) = (self.judge, self.judge.by_key[&key]);
         let whole = &self.slices[0].sights[trouble.window];
         let (mut cells, mut usual) =
@@ -104,11 +112,9 @@ impl Hearing<'_> {
             usual.iter_mut().zip(segment.usual(index)).for_each(|(cell, own)| *cell -= factor * own);
         }
         let signal = &judge.signals[index];
-        let reading = signal.measure.read(&cells, &usual).filter(|reading| signal.suffices(reading));
-        // Segments that hold all the traffic are the whole model.
-        reading.map_or(f64::INFINITY, |reading| {
-            trouble.direction * reading.noise(self.inflation[index]).net(reading.deviation)
-        })
+        let reading = signal.measure.read(&cells, &usual).filter(|reading| signal.suffices(reading))?;
+        let noise = reading.noise(self.inflation[index]);
+        Some((trouble.direction * noise.net(reading.deviation), noise.sd()))
     }
 
     fn concern(&self, slice: usize, kind: Kind, keys: &[u64], memory: &mut Memory) -> Option<Concern> {
@@ -133,7 +139,16 @@ impl Hearing<'_> {
         let trouble = &memory.troubles[&(slice, leader)];
         let onset = trouble.onset.or_else(|| self.onset(slice, leader, trouble, memory));
         memory.troubles.entry((slice, leader)).and_modify(|trouble| trouble.onset = onset);
-        Some(Concern { kind, segment: self.judge.segment(slice), critical, window, summary, causes, onset })
+        Some(Concern {
+            kind,
+            segment: self.judge.segment(slice),
+            critical,
+            window,
+            summary,
+            causes,
+            onset,
+            quality: None,
+        })
     }
 
     fn onset(&self, slice: usize, key: u64, trouble: &Trouble, memory: &Memory) -> Option<Onset> {

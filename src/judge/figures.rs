@@ -37,7 +37,7 @@ impl Hearing<'_> {
                 );
             }
             let segment = self.judge.profile.basis.segment_of(slice).map(|(column, value)| segment_name(column, value));
-            Block { segment, window: self.slices[slice].sights[window].window_span(), figures }
+            Block { segment, window: self.slices[slice].sights[window].window_span(self.judge), figures }
         };
         (0..self.slices.len())
             .flat_map(|slice| (0..self.judge.windows.len()).map(move |window| block(slice, window)))
@@ -88,7 +88,12 @@ impl Hearing<'_> {
             };
             let &(signal, gauge) =
                 if let [only] = run { only } else { run.iter().max_by(|a, b| size(a).total_cmp(&size(b)))? };
-            let figure = self.figure(slice, window, signal, gauge, memory);
+            let mut figure = self.figure(slice, window, signal, gauge, memory);
+            if !signal.decides {
+                let deciding = listed.iter().filter(|(other, _)| other.decides && other.kind == signal.kind);
+                figure.status =
+                    worst(deciding.map(|&(other, gauge)| self.figure(slice, window, other, gauge, memory).status));
+            }
             let is_blank =
                 slice > 0 && signal.listing == Listing::Sparse && figure.value.is_none_or(|value| value == 0.0);
             (!is_blank || figure.status == Status::Alert).then_some(figure)
@@ -148,6 +153,16 @@ impl Hearing<'_> {
             .reference_pcas
             .get_or_init(|| groups.iter().map(|group| Some(group.own_pca(reference)?.leading())).collect());
         groups.iter().zip(references).flat_map(of_group).collect()
+    }
+
+    /// From the shortest window that can tell, unless quality is in trouble.
+    pub fn reassurance(&self, memory: &Memory) -> Option<String> {
+        let is_quality = |signal: &Signal| matches!(signal.kind, Kind::Performance | Kind::EstimatedPerformance);
+        let mut signals =
+            self.judge.signals.iter().zip(&self.slices[0].gauges).filter(|(signal, _)| is_quality(signal));
+        let is_troubled = signals.clone().any(|(signal, _)| memory.troubles.contains_key(&(0, signal.key)));
+        let judged = |gauges: &[Gauge]| gauges.iter().find(|gauge| gauge.standing == Standing::Judged)?.reading;
+        signals.find_map(|(signal, gauges)| signal.measure.reassure(&judged(gauges)?)).filter(|_| !is_troubled)
     }
 
     /// Above 1 exactly while a column of the whole model is in trouble and not muted.

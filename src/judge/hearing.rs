@@ -9,13 +9,13 @@ use super::{Judge, Memory};
 use crate::alerts::Cause;
 use crate::checks::{Inflation, Scene, Signal, column_subject};
 use crate::profile::track::Evidence;
-use crate::summary::Windows;
+use crate::summary::{Windows, floats};
 use crate::time::Millis;
 
 /// How fast what is known of bursts gives way to newer panes: by half in about 140 checks.
 const SCATTER_KEPT: f32 = 0.995;
-/// A shuffled test set is taken to have the live traffic's bursts, up to this inflation.
-const LARGEST_REFERENCE_INFLATION: f64 = 8.0;
+/// A reference is taken to have the live traffic's bursts, which it may be too thin to show, up to this inflation.
+const LARGEST_REFERENCE_INFLATION: f64 = 12.0;
 /// A column that had several values in this many panes in a row is no calendar field.
 const MIXED_PANES: u8 = 3;
 /// Troubles that began within this many checks of each other are taken for one fault.
@@ -53,6 +53,7 @@ struct Ending {
     slice: usize,
     subject: u64,
     since: Millis,
+    ratio: f64,
     /// The window that ruled it out, unless it faded.
     ruled_out_by: Option<usize>,
 }
@@ -60,17 +61,18 @@ struct Ending {
 impl<'a> Hearing<'a> {
     pub fn hold(judge: &'a Judge, windows: &'a Windows, memory: &mut Memory, with_figures: bool) -> Self {
         let now = windows.end();
-        let inflation = |(estimate, &known): (Option<Estimate>, &f64)| match judge.evidence {
-            Evidence::None => {
-                let live = estimate.map_or(scatter::PRESUMED, Estimate::cautious).max(known);
-                (live, known.max(live.min(LARGEST_REFERENCE_INFLATION)))
-            }
-            _ => (estimate.map_or(known, |estimate| estimate.beyond(known)), known),
+        let inflation = |(estimate, &known): (Option<Estimate>, &f64)| {
+            let live = match judge.evidence {
+                Evidence::None => estimate.map_or(scatter::PRESUMED, Estimate::cautious).max(known),
+                _ => estimate.map_or(known, |estimate| estimate.beyond(known)),
+            };
+            (live, known.max(live.min(LARGEST_REFERENCE_INFLATION)))
         };
         let factors: Vec<_> =
             memory.scatter.estimates(&judge.signals).into_iter().zip(&judge.inflation).map(inflation).collect();
         let inflation = scatter::with_peaks(&judge.signals, &factors);
-        let age = now - *memory.since.get_or_insert(now - judge.pane);
+        let since = memory.since.unwrap_or(Millis::MAX).min(now - judge.pane);
+        let age = now - *memory.since.insert(since);
         let mut hearing = Self {
             judge,
             windows,
@@ -139,7 +141,7 @@ impl<'a> Hearing<'a> {
 
         let mut all = Vec::with_capacity(judge.signals.len());
         for (index, signal) in judge.signals.iter().enumerate() {
-            if !judge.applies(signal, slice) {
+            if !judge.applies(signal, slice) || !(signal.decides || self.with_figures) {
                 all.push(Vec::new());
                 continue;
             }
@@ -193,7 +195,8 @@ impl<'a> Hearing<'a> {
     /// Takes the say from windows that would blame the wrong thing.
     fn withhold(&self, case: &Case, marginals: &Marginals, sights: &[Sight], gauges: &mut [Gauge]) {
         let signal: &Signal = &self.judge.signals[case.index];
-        let is_out = self.judge.off.contains(&signal.kind)
+        let is_out = !signal.decides
+            || self.judge.off.contains(&signal.kind)
             || (case.slice == 0 && !signal.in_whole)
             || signal.explained_by.iter().any(|&column| marginals.troubled[column]);
         let own_clean = if case.trouble.is_some() { Millis::MIN } else { case.memory.clean_since(signal.subject) };
@@ -257,7 +260,13 @@ impl<'a> Hearing<'a> {
                 trouble.calm += 1;
                 let ended = (trouble.calm >= trouble.calm_needed).then(|| memory.troubles.remove(&key)).flatten()?;
                 let ruled_out_by = if let Verdict::RuledOut(window) = verdict { Some(window) } else { None };
-                ended.shown.then_some(Ending { slice, subject: signal.subject, since: ended.since, ruled_out_by })
+                ended.shown.then_some(Ending {
+                    slice,
+                    subject: signal.subject,
+                    since: ended.since,
+                    ratio: ended.finding.ratio,
+                    ruled_out_by,
+                })
             }
             Verdict::Unknown => None,
         }
@@ -281,7 +290,7 @@ impl<'a> Hearing<'a> {
             threshold,
             summary: story.sentence,
         };
-        Some(Finding { cause, ratio: gauge.ratio(), window: sight.window_span(), critical: story.critical })
+        Some(Finding { cause, ratio: gauge.ratio(), window: sight.window_span(self.judge), critical: story.critical })
     }
 
     /// Long windows hold a fault for a day after it has ended. Once a short window has shown its end, they may neither
@@ -295,7 +304,8 @@ impl<'a> Hearing<'a> {
         memory.troubles.retain(|&(slice, key), other| {
             let is_covered =
                 (ending.slice == 0 || ending.slice == slice) && other.since >= ending.since - TOGETHER * judge.pane;
-            let is_stale = other.calm > 0 || other.shortest > window;
+            let is_stale = other.calm > 0
+                || (other.shortest > window && !(other.shown && other.finding.ratio > 2.0 * ending.ratio));
             !(judge.signals[judge.by_key[&key]].subject == ending.subject && is_stale && (is_covered || !other.shown))
         });
     }
@@ -303,14 +313,24 @@ impl<'a> Hearing<'a> {
     /// Updates what is known of bursts and of the model's own daily pattern.
     pub fn learn(&self, memory: &mut Memory) {
         let judge = self.judge;
-        let [later, earlier] = [1, 2].map(|ago| Sight::pane(judge, self.windows, 0, self.now - ago * judge.pane));
-        if let Some((later, earlier)) = later.zip(earlier) {
+        let [earlier, later] = memory
+            .stretches
+            .get_or_insert([self.now - judge.pane; 2])
+            .map(|start| start.clamp(self.now - judge.reach(), self.now));
+        let rows = self.windows.panes(later..self.now).map(|(_, pane)| pane.rows[0]).sum();
+        if scatter::is_stretch(rows, self.now - later) || 2 * (self.now - later) >= judge.reach() {
+            memory.stretches = Some([later, self.now]);
+            let [later, earlier] = [later..self.now, earlier..later].map(|span| {
+                let mut cells = vec![0; judge.shape.coarse];
+                self.windows.panes(span).for_each(|(_, pane)| pane.summary.add_to(&mut cells, 1));
+                floats(&cells)
+            });
             let troubled = memory.troubles.keys().filter(|(slice, _)| *slice == 0);
             let troubled: std::collections::BTreeSet<_> =
                 troubled.map(|(_, key)| judge.signals[judge.by_key[key]].subject).collect();
             memory.scatter.observe(
                 &judge.signals,
-                [&later.cells, &earlier.cells],
+                [&later, &earlier],
                 &judge.norms[0].reference,
                 SCATTER_KEPT,
                 |signal| !troubled.contains(&signal.subject),

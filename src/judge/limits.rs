@@ -29,8 +29,9 @@ pub type Deviates = BTreeMap<Kind, [Vec<f64>; 2]>;
 
 pub fn deviates(signals: &[Signal], segments: usize, pane: Millis, windows: &[Millis], budget: f64) -> Deviates {
     let of_kind = |kind: Kind| {
-        let count =
-            |keep: fn(&Signal) -> bool| signals.iter().filter(|signal| signal.kind == kind && keep(signal)).count();
+        let count = |keep: fn(&Signal) -> bool| {
+            signals.iter().filter(|signal| signal.kind == kind && signal.decides && keep(signal)).count()
+        };
         let tests = [count(|signal| signal.in_whole), segments * count(|signal| signal.in_segments)];
         let share = budget / KINDS / windows.len() as f64 / if tests[1] > 0 { 2.0 } else { 1.0 };
         let deviate = |tests: usize, window: Millis| {
@@ -149,7 +150,7 @@ impl Case<'_> {
             return gauge;
         }
 
-        let (z, least) = (self.deviates[window], signal.least * self.judge.effect_factor);
+        let (z, least) = (self.deviates[window], signal.least.max(reading.least) * self.judge.effect_factor);
         if !self.with_figures && reading.deviation.abs() < HOLD * least.max(z * noise.sd()) {
             return gauge;
         }

@@ -16,6 +16,8 @@ const RELAPSE_CHECKS: i64 = 12;
 pub struct Memory {
     /// The start of the first pane checked.
     pub(super) since: Option<Millis>,
+    /// Where the windows last ended.
+    pub(super) until: Option<Millis>,
     /// By slice and signal key.
     pub(super) troubles: BTreeMap<(usize, u64), Trouble>,
     /// By subject.
@@ -23,6 +25,8 @@ pub struct Memory {
     /// Names the list of signals by which `scatter` and `habits` are indexed.
     pub(super) signals: u64,
     pub(super) scatter: Scatter,
+    /// The starts of the last stretch of panes that `scatter` has seen, and of the one after it.
+    pub(super) stretches: Option<[Millis; 2]>,
     pub(super) habits: Habits,
     /// For each column that resembles a calendar field, the panes in a row in which it had several values.
     pub(super) mixed_panes: BTreeMap<usize, u8>,
@@ -38,7 +42,14 @@ pub struct Recovery {
 impl Memory {
     /// What a new version of the same model can start from: how the traffic behaves, but none of the troubles.
     pub fn inherited(&self) -> Self {
-        Self { since: None, troubles: BTreeMap::new(), recoveries: BTreeMap::new(), ..self.clone() }
+        Self {
+            since: None,
+            until: None,
+            stretches: None,
+            troubles: BTreeMap::new(),
+            recoveries: BTreeMap::new(),
+            ..self.clone()
+        }
     }
 
     pub(super) fn clean_since(&self, subject: u64) -> Millis {
@@ -50,7 +61,7 @@ impl Memory {
             .recoveries
             .get(&subject)
             .map(|recovery| (now - recovery.at) / pane)
-            .filter(|&gap| gap <= RELAPSE_CHECKS);
+            .filter(|gap| (0..=RELAPSE_CHECKS).contains(gap));
         gap.map_or(CALM_CHECKS, |gap| 2 * (gap as u8 + CALM_CHECKS))
     }
 }

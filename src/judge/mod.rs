@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 use self::hearing::Hearing;
 use self::limits::Deviates;
 pub use self::memory::Memory;
-pub use self::scatter::{Scatter, with_peaks};
+pub use self::scatter::{Scatter, is_stretch, with_peaks};
 use self::sight::Norm;
 use crate::alerts::{Concern, Kind, WindowSpan};
 use crate::checks::Signal;
@@ -35,6 +35,8 @@ pub struct Judge {
     by_key: BTreeMap<u64, usize>,
     shape: Shape,
     evidence: Evidence,
+    /// Whether it judges summaries of labels.
+    has_labels: bool,
     norms: Vec<Norm>,
     /// For each group, the leading components of the reference's normal scores.
     reference_pcas: OnceLock<Vec<Option<Pca>>>,
@@ -60,6 +62,8 @@ pub struct Assessment {
     /// Whether any window had events enough.
     pub judged: bool,
     pub newest: WindowSpan,
+    /// What the whole model's quality is, when it could be judged and is normal.
+    pub steady: Option<String>,
     /// Empty unless figures were asked for.
     pub blocks: Vec<Block>,
     /// Each column's worst figure over its threshold.
@@ -82,6 +86,7 @@ impl Judge {
             by_key: keys.iter().copied().zip(0..).collect(),
             shape: track.shape,
             evidence: track.evidence,
+            has_labels: signals.iter().any(|signal| signal.kind.needs_labels()),
             norms: Norm::all(track, &keys),
             reference_pcas: OnceLock::new(),
             inflation: keys.iter().map(|key| track.inflation.get(key).map_or(1.0, |&factor| factor.into())).collect(),
@@ -121,19 +126,30 @@ impl Judge {
             memory.troubles.retain(|(_, key), _| self.by_key.contains_key(key));
             (memory.signals, memory.scatter, memory.habits) = (signals, Scatter::default(), Default::default());
         }
+        let is_new = memory.until.replace(end).is_none_or(|until| until < end);
         let hearing = Hearing::hold(self, windows, memory, with_figures);
         let (concerns, silenced) = hearing.blame(memory);
         let (blocks, ratios) =
             if with_figures { (hearing.blocks(memory), hearing.ratios(memory)) } else { Default::default() };
-        hearing.learn(memory);
+        if is_new {
+            hearing.learn(memory);
+        }
         let whole = &hearing.slices[0];
         let judged = whole.sights.iter().any(|sight| sight.cells[0] >= crate::checks::FEWEST_ROWS);
-        Assessment { concerns, silenced, judged, newest: whole.sights[0].window_span(), blocks, ratios }
+        Assessment {
+            concerns,
+            silenced,
+            judged,
+            newest: whole.sights[0].window_span(self),
+            steady: hearing.reassurance(memory),
+            blocks,
+            ratios,
+        }
     }
 
-    /// The cells that its windows hold, apart from the panes.
-    pub fn window_cells(&self) -> usize {
-        self.lengths.len() * self.shape.cells()
+    /// How far back from their end the windows reach.
+    pub fn reach(&self) -> Millis {
+        self.lengths.last().copied().unwrap_or_default()
     }
 
     fn has_day_window(&self) -> bool {

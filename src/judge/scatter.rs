@@ -9,16 +9,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::{Family, Inflation, Law, Rank, Signal};
 use crate::stats::median;
+use crate::time::{HOUR, Millis};
 
 /// What bursts are presumed to do before anything is known of them.
 pub const PRESUMED: f64 = 4.0;
 /// One pair of panes counts as at most this many times the usual scatter, so that a real change teaches little.
-const CLIP: f64 = 10.0;
+const CLIP: f64 = 15.0;
 const FEWEST_ROWS: f64 = 5.0;
 /// The median of a squared standard normal variable.
 const MEDIAN_SQUARE: f64 = 0.455;
 /// Signals of one family are correlated, so together they know less than their number suggests.
 const INDEPENDENT_SHARE: f64 = 0.5;
+
+/// Whether a stretch of panes is long enough to be compared with the next. A few rows cannot show their bursts, and a
+/// long stretch shows cycles too.
+pub fn is_stretch(rows: i64, length: Millis) -> bool {
+    rows >= 150 || (rows >= 60 && length >= 2 * HOUR) || (rows >= 15 && length >= 12 * HOUR)
+}
 
 /// For each signal, a weighted sum of its ratios and the degrees of freedom behind it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -69,7 +76,7 @@ impl Scatter {
         Some(Estimate { ratio: f64::from(sum / freedom), freedom: freedom.into() })
     }
 
-    /// Learns from two consecutive panes. What was learned before keeps the weight `kept`.
+    /// Learns from two consecutive stretches. What was learned before keeps the weight `kept`.
     pub fn observe(
         &mut self,
         signals: &[Signal],

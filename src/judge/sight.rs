@@ -8,8 +8,9 @@ use crate::alerts::WindowSpan;
 use crate::checks::Reading;
 use crate::profile::cycle::{Cycle, Grain, Table, hour_of};
 use crate::profile::track::{Nature, Track};
+use crate::quality::{LABELLED, PREDICTIONS};
 use crate::summary::{Windows, floats};
-use crate::time::{Millis, Moment};
+use crate::time::Millis;
 
 /// A slice of the reference, unpacked.
 pub struct Norm {
@@ -92,7 +93,11 @@ impl<'a> Sight<'a> {
         reading.filter(|reading| reading.value.is_finite() && reading.deviation.is_finite())
     }
 
-    pub fn window_span(&self) -> WindowSpan {
-        WindowSpan { start: Moment(self.span.start), end: Moment(self.span.end), events: self.cells[0] as u64 }
+    pub fn window_span(&self, judge: &Judge) -> WindowSpan {
+        if !judge.has_labels {
+            return WindowSpan::new(self.span.clone(), self.cells[0] as u64);
+        }
+        let coverage = crate::stats::ratio(self.cells[LABELLED], self.cells[PREDICTIONS]);
+        WindowSpan { coverage, ..WindowSpan::new(self.span.clone(), self.cells[PREDICTIONS] as u64) }
     }
 }

@@ -37,8 +37,6 @@ pub struct Evaluate<'a> {
     /// The alerts in the outbox.
     alerts: Vec<Alert>,
     committed_at: Instant,
-    /// Where the summaries ended when `--until-end` had folded everything.
-    ends: Option<BTreeMap<Partition, i64>>,
 }
 
 /// One partition of the summaries and of the state.
@@ -50,15 +48,7 @@ struct Shard {
 impl<'a> Evaluate<'a> {
     pub fn new(shared: &'a Shared) -> Self {
         let (inbox, outbox) = (VecDeque::new(), Outbox::default());
-        Self {
-            shared,
-            shards: BTreeMap::new(),
-            inbox,
-            outbox,
-            alerts: Vec::new(),
-            committed_at: Instant::now(),
-            ends: None,
-        }
+        Self { shared, shards: BTreeMap::new(), inbox, outbox, alerts: Vec::new(), committed_at: Instant::now() }
     }
 
     /// All committed state of these partitions, once no transaction that was open at the call still is.
@@ -134,16 +124,6 @@ impl<'a> Evaluate<'a> {
         }
         self.shared.board.set_models(models);
     }
-
-    fn is_at_end(&mut self, member: &Member) -> Result<bool> {
-        if self.ends.is_none() && self.shared.has_folded_all() {
-            self.ends = Some(look_up(&self.shared.probe, member.positions.keys(), Offset::End)?);
-        }
-        Ok(self
-            .ends
-            .as_ref()
-            .is_some_and(|ends| ends.iter().all(|(partition, end)| member.positions[partition] >= *end)))
-    }
 }
 
 impl Stage for Evaluate<'_> {
@@ -162,6 +142,7 @@ impl Stage for Evaluate<'_> {
             member.positions.keys().map(|(_, number)| (self.shared.topics.state.clone(), *number)).collect();
         for (number, stored) in self.read_state(&partitions)? {
             let mut evaluator = Evaluator::default();
+            evaluator.in_step = self.shared.options.until_end;
             let restore = |key: &str, value: &[u8]| {
                 evaluator
                     .restore(serde_json::from_str(key).map_err(|error| DecodeError::Damaged(error.to_string()))?, value)
@@ -195,7 +176,7 @@ impl Stage for Evaluate<'_> {
         let retired: Vec<_> =
             self.shards.values_mut().flat_map(|shard| shard.evaluator.retire_removed(&plans)).collect();
         self.send_alerts(retired);
-        let is_at_end = self.work(&plans) && self.is_at_end(member)?;
+        let is_at_end = self.work(&plans) && member.is_at_end()?;
         if is_at_end || !self.outbox.is_empty() || self.committed_at.elapsed() >= COMMIT_EVERY {
             self.commit(member)?;
         }

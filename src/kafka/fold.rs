@@ -7,11 +7,14 @@ use std::time::Duration;
 use anyhow::Result;
 use rdkafka::Offset;
 
+use super::chunks::RECORD_BYTES;
 use super::client::{Partition, Throttle, look_up, partition_count};
+use super::join;
 use super::member::{Flow, Member, Stage};
 use super::outbox::Outbox;
 use super::reader::Content;
 use super::service::Shared;
+use crate::codec;
 use crate::config::Start;
 use crate::engine::clock::{Mark, NEVER, Progress};
 use crate::engine::{Intake, Message, Plans};
@@ -40,6 +43,8 @@ pub struct Fold<'a> {
 struct Feed {
     mark: Mark,
     flushed_watermark: Millis,
+    /// Its watermark when it last was caught up. Labels come in any order, so a backlog of them vouches for no time.
+    settled_watermark: Millis,
     /// Where it ended, and when that was asked. Reading past there shows that it was caught up then.
     end: Option<(i64, Millis)>,
     /// Where `--until-end` stops.
@@ -120,7 +125,7 @@ impl<'a> Fold<'a> {
     fn probe(&mut self, member: &Member, now: Millis) -> Result<()> {
         let ends = look_up(&self.shared.probe, self.feeds.keys(), Offset::End)?;
         for (partition, feed) in &mut self.feeds {
-            let position = member.positions[partition];
+            let (position, caught_up) = (member.positions[partition], feed.mark.caught_up);
             for asked in [None, ends.get(partition).map(|&end| (end, now))] {
                 feed.end = feed.end.or(asked);
                 feed.mark.caught_up =
@@ -129,6 +134,8 @@ impl<'a> Fold<'a> {
             if let Some(last) = feed.last {
                 // A run that is to end must not let time pass while it waits, as a live one does.
                 (feed.mark.ended, feed.mark.caught_up) = (position >= last, NEVER);
+            } else if feed.mark.caught_up != caught_up {
+                feed.settled_watermark = feed.mark.watermark;
             }
         }
         self.shared.board.set_lag(ends.iter().map(|(partition, end)| (end - member.positions[partition]).max(0)).sum());
@@ -140,7 +147,7 @@ impl Stage for Fold<'_> {
     const NAME: &'static str = "fold";
 
     fn topics(&self) -> BTreeSet<String> {
-        self.plans.values().map(|timeline| timeline.newest().model.topic.clone()).collect()
+        self.plans.values().flat_map(|timeline| timeline.topics()).cloned().collect()
     }
 
     fn restart(&mut self, member: &mut Member, committed: BTreeMap<Partition, (i64, String)>) -> Result<()> {
@@ -159,7 +166,13 @@ impl Stage for Fold<'_> {
                 .map_or(Mark::new(now), |Note { watermark, last_event }| Mark { watermark, ..Mark::new(last_event) });
             (
                 partition.clone(),
-                Feed { mark, flushed_watermark: mark.watermark, end: None, last: lasts.get(partition).copied() },
+                Feed {
+                    mark,
+                    flushed_watermark: mark.watermark,
+                    settled_watermark: NEVER,
+                    end: None,
+                    last: lasts.get(partition).copied(),
+                },
             )
         };
         self.feeds = member.positions.keys().map(feed).collect();
@@ -211,22 +224,40 @@ impl Stage for Fold<'_> {
         let (now, topics, mut outbox) = (wall_clock(), &self.shared.topics, Outbox::default());
         self.probe(member, now)?;
         for (topic, intake) in &mut self.intakes {
-            for message in intake.flush() {
-                outbox.message(topics, topics.partition_of(message.model()), message);
-            }
+            let (messages, entries) = intake.flush();
+            messages
+                .into_iter()
+                .for_each(|message| outbox.message(topics, topics.partition_of(message.model()), message));
+            let dealt = entries.iter().flat_map(|entries| entries.deal(topics.lanes as usize, RECORD_BYTES));
+            let mut to_join: Vec<_> =
+                dealt.map(|(lane, entries)| (lane as i32, join::Record::Entries(entries))).collect();
+
+            let mark = |feed: &Feed| {
+                if intake.timelines().is_empty() {
+                    Mark { watermark: feed.settled_watermark, ..feed.mark }
+                } else {
+                    feed.mark
+                }
+            };
             let marks = self
                 .feeds
                 .iter()
                 .filter(|((of, _), _)| of == topic)
-                .map(|((_, number), feed)| (*number, feed.mark))
+                .map(|((_, number), feed)| (*number, mark(feed)))
                 .collect();
             let partitions = partition_count(&self.shared.probe, topic)?.unwrap_or(i32::from(!self.feeds.is_empty()));
-            let progress = Progress { topic: topic.clone(), partitions, at: now, marks };
+            let progress = Progress { topic: topic.clone(), partitions, at: now, marks, lane: None };
             let holders: BTreeSet<_> =
                 intake.timelines().iter().map(|timeline| topics.partition_of(timeline.name())).collect();
             holders
                 .into_iter()
                 .for_each(|partition| outbox.message(topics, partition, Message::Progress(progress.clone())));
+            if self.plans.values().any(|timeline| timeline.joins_from(topic)) {
+                to_join.extend((0..topics.lanes).map(|lane| (lane, join::Record::Progress(progress.clone()))));
+            }
+            to_join
+                .iter()
+                .for_each(|(lane, record)| outbox.push(&topics.join, Some(*lane), [], Some(codec::encode(record))));
         }
         let note = |partition: &Partition| {
             let Mark { watermark, last_event, .. } = self.feeds[partition].mark;

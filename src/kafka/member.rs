@@ -43,6 +43,8 @@ pub struct Member<'a> {
     producer: Option<Producer>,
     /// The next offset to read in each owned partition.
     pub positions: BTreeMap<Partition, i64>,
+    /// Where they ended when the stage before this one had finished, under `--until-end`.
+    ends: Option<BTreeMap<Partition, i64>>,
 }
 
 impl<'a> Member<'a> {
@@ -58,7 +60,8 @@ impl<'a> Member<'a> {
             ]);
         }
         let reader = Reader::new(&shared.cluster, S::NAME, &[&own, settings].concat())?;
-        let mut member = Self { shared, stage: S::NAME, reader, producer: None, positions: BTreeMap::new() };
+        let mut member =
+            Self { shared, stage: S::NAME, reader, producer: None, positions: BTreeMap::new(), ends: None };
         let (mut subscribed, mut has_joined, mut is_sound, mut throttle) =
             (BTreeSet::new(), false, false, Throttle::default());
         while !shared.is_stopping() {
@@ -114,6 +117,7 @@ impl<'a> Member<'a> {
     fn restart(&mut self, stage: &mut impl Stage) -> Result<()> {
         // Starting the producer first aborts whatever this replica left open before a crash.
         self.producer()?;
+        self.ends = None;
         let assigned = self.reader.consumer.assignment()?;
         self.positions = assigned.elements().iter().map(|at| ((at.topic().to_owned(), at.partition()), 0)).collect();
         let mut committed = BTreeMap::new();
@@ -175,6 +179,14 @@ impl<'a> Member<'a> {
             }
             each(&partition, &run[fresh..])
         })
+    }
+
+    /// Whether all that the earlier stages will ever write has been read.
+    pub fn is_at_end(&mut self) -> Result<bool> {
+        if self.ends.is_none() && self.shared.is_last_running(self.stage) {
+            self.ends = Some(look_up(&self.shared.probe, self.positions.keys(), Offset::End)?);
+        }
+        Ok(self.ends.as_ref().is_some_and(|ends| ends.iter().all(|(partition, end)| self.positions[partition] >= *end)))
     }
 
     fn producer(&mut self) -> Result<&Producer> {

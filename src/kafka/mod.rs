@@ -4,6 +4,7 @@ mod chunks;
 mod client;
 mod evaluate;
 mod fold;
+mod join;
 mod member;
 mod outbox;
 mod plans;

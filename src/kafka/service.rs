@@ -1,7 +1,8 @@
 //! One replica: prepares the topics, publishes the plans, and runs each stage on a thread of its own.
 
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
@@ -10,7 +11,8 @@ use rdkafka::consumer::BaseConsumer;
 use super::client::{Cluster, Logger, log_trouble, partition_count};
 use super::evaluate::{self, Evaluate};
 use super::fold::{self, Fold};
-use super::member::Member;
+use super::join::{self, Join};
+use super::member::{Member, Stage};
 use super::plans::{PlanStore, REFRESH_EVERY};
 use super::topics::Topics;
 use crate::alerts::Alert;
@@ -38,7 +40,8 @@ pub(super) struct Shared {
     pub plans: PlanStore,
     pub board: Arc<Board>,
     pub options: Options,
-    folded_all: AtomicBool,
+    /// The stages that have not finished, in the order in which data passes through them.
+    running: Mutex<Vec<&'static str>>,
 }
 
 impl Shared {
@@ -46,8 +49,21 @@ impl Shared {
         self.options.stop.load(Ordering::Relaxed)
     }
 
-    pub fn has_folded_all(&self) -> bool {
-        self.folded_all.load(Ordering::Acquire)
+    /// Whether every stage before this one has finished, which happens only under `--until-end`.
+    pub fn is_last_running(&self, stage: &str) -> bool {
+        self.running.lock().is_ok_and(|running| running.first() == Some(&stage))
+    }
+
+    /// Runs a stage. When it fails, even by a panic, or is the last to finish, the others stop too.
+    fn drive<S: Stage>(&self, mut stage: S, settings: &[(&str, &str)]) -> Result<()> {
+        let stop = StopOnDrop(&self.options.stop);
+        Member::drive(self, &mut stage, settings)?;
+        let mut running = self.running.lock().map_err(|_| anyhow!("a stage panicked"))?;
+        running.retain(|name| *name != S::NAME);
+        if !running.is_empty() {
+            std::mem::forget(stop);
+        }
+        Ok(())
     }
 
     fn follow_plans(&self) -> Result<()> {
@@ -83,39 +99,53 @@ pub fn run(config: &Config, board: Arc<Board>, options: Options) -> Result<()> {
         crate::profile::identify(model, &model.reference).map_err(|error| config.locate(model, error))?;
     }
     let probe = cluster.probe()?;
-    let topics = Topics::prepare(&cluster, &probe).inspect_err(|_| drop(probe.poll(Duration::from_millis(100))))?;
-    for topic in config.models.iter().map(|model| &model.topic).collect::<std::collections::BTreeSet<_>>() {
+    let topics =
+        Topics::prepare(config, &cluster, &probe).inspect_err(|_| drop(probe.poll(Duration::from_millis(100))))?;
+    for topic in config
+        .models
+        .iter()
+        .flat_map(|model| std::iter::once(&model.topic).chain(&model.labels.topic))
+        .collect::<std::collections::BTreeSet<_>>()
+    {
         if partition_count(&probe, topic)?.is_none() {
-            ensure!(!options.until_end, "the topic {topic} does not exist; set `topic` to where the predictions are");
+            ensure!(!options.until_end, "the topic {topic} does not exist; create it, or name another in the config");
             tracing::warn!(topic, "the topic does not exist yet; waiting for it");
         }
     }
     let plans = PlanStore::new(&cluster, &topics.plans)?;
-    let shared = &Shared { cluster, topics, probe, plans, board, options, folded_all: AtomicBool::new(false) };
+    let running = Mutex::new(
+        [Fold::NAME].into_iter().chain(topics.has_join().then_some(Join::NAME)).chain([Evaluate::NAME]).collect(),
+    );
+    let shared = &Shared { cluster, topics, probe, plans, board, options, running };
     let published = shared.plans.publish(shared, config);
     if shared.is_stopping() {
         return Ok(());
     }
     published?;
 
-    let stop = || StopOnDrop(&shared.options.stop);
-    let fold = || {
-        let stop = stop();
-        Member::drive(shared, &mut Fold::new(shared), fold::SETTINGS)?;
-        // Evaluate has yet to read what was folded.
-        std::mem::forget(stop);
-        shared.folded_all.store(true, Ordering::Release);
-        Ok(())
+    let fold = || shared.drive(Fold::new(shared), fold::SETTINGS);
+    let join = || {
+        shared.drive(
+            Join::new(shared, join_folder(config, shared), (config.join.disk_budget_gb * 1e9) as u64),
+            join::SETTINGS,
+        )
     };
-    let evaluate = || {
-        let _stop = stop();
-        Member::drive(shared, &mut Evaluate::new(shared), evaluate::SETTINGS)
-    };
+    let evaluate = || shared.drive(Evaluate::new(shared), evaluate::SETTINGS);
     std::thread::scope(|scope| {
-        let _stop = stop();
+        let _stop = StopOnDrop(&shared.options.stop);
         let named = |name: &str| std::thread::Builder::new().name(name.to_owned());
-        let stages = [named("fold").spawn_scoped(scope, fold)?, named("evaluate").spawn_scoped(scope, evaluate)?];
+        let mut stages =
+            vec![named(Fold::NAME).spawn_scoped(scope, fold)?, named(Evaluate::NAME).spawn_scoped(scope, evaluate)?];
+        stages.extend(shared.topics.has_join().then(|| named(Join::NAME).spawn_scoped(scope, join)).transpose()?);
         shared.follow_plans()?;
         stages.into_iter().try_for_each(|stage| stage.join().map_err(|_| anyhow!("a stage panicked"))?)
     })
+}
+
+/// This replica's own folder for the join store.
+fn join_folder(config: &Config, shared: &Shared) -> PathBuf {
+    let cache =
+        || std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let root = config.join.directory.clone().unwrap_or_else(|| cache().unwrap_or_default().join("driftline"));
+    root.join(format!("{}.{}", shared.cluster.0.prefix, shared.options.instance.replace('/', "_")))
 }

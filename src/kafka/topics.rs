@@ -9,6 +9,8 @@ use rdkafka::error::RDKafkaErrorCode;
 
 use super::client::{Cluster, Logger, TIMEOUT, partition_count};
 use crate::codec::stable_hash;
+use crate::config::Config;
+use crate::time::{DAY, Millis};
 
 /// The models are spread over this many partitions, and so over at most this many replicas.
 const MODEL_PARTITIONS: i32 = 12;
@@ -21,6 +23,10 @@ pub struct Topics {
     pub state: String,
     pub alerts: String,
     pub results: String,
+    pub join: String,
+    /// The partitions of `join`, and how long it must keep its records if any model needs it.
+    pub lanes: i32,
+    join_retention: Option<Millis>,
     model_partitions: i32,
 }
 
@@ -28,24 +34,46 @@ pub struct Wanted<'a> {
     pub name: &'a str,
     pub partitions: i32,
     pub compacted: bool,
+    retention: Option<String>,
 }
 
 impl Topics {
-    pub fn named(prefix: &str) -> Self {
-        let [plans, summaries, state, alerts, results] =
-            ["plans", "summaries", "state", "alerts", "results"].map(|name| format!("{prefix}.{name}"));
-        Self { plans, summaries, state, alerts, results, model_partitions: MODEL_PARTITIONS }
+    pub fn of(config: &Config, prefix: &str) -> Self {
+        let [plans, summaries, state, alerts, results, join] =
+            ["plans", "summaries", "state", "alerts", "results", "join"].map(|name| format!("{prefix}.{name}"));
+        let joined = config.models.iter().filter(|model| model.labels.topic.is_some());
+        let join_retention = joined.map(|model| model.labels.max_delay.0 + DAY).max();
+        Self {
+            plans,
+            summaries,
+            state,
+            alerts,
+            results,
+            join,
+            lanes: MODEL_PARTITIONS,
+            join_retention,
+            model_partitions: MODEL_PARTITIONS,
+        }
     }
 
-    pub fn wanted(&self) -> [Wanted<'_>; 5] {
-        let wanted = |name, partitions, compacted| Wanted { name, partitions, compacted };
-        [
+    pub fn wanted(&self) -> Vec<Wanted<'_>> {
+        let wanted = |name, partitions, compacted| Wanted { name, partitions, compacted, retention: None };
+        let always = [
             wanted(&self.plans, 1, true),
             wanted(&self.summaries, self.model_partitions, false),
             wanted(&self.state, self.model_partitions, true),
             wanted(&self.alerts, 1, true),
             wanted(&self.results, 3, false),
-        ]
+        ];
+        let join = self.join_retention.map(|retention| Wanted {
+            retention: Some(retention.to_string()),
+            ..wanted(&self.join, self.lanes, false)
+        });
+        always.into_iter().chain(join).collect()
+    }
+
+    pub fn has_join(&self) -> bool {
+        self.join_retention.is_some()
     }
 
     /// The partition of `summaries` and of `state` that holds a model.
@@ -54,12 +82,13 @@ impl Topics {
     }
 
     /// Creates the topics that do not exist, and adopts those that do.
-    pub(super) fn prepare(cluster: &Cluster, probe: &BaseConsumer<Logger>) -> Result<Self> {
-        let mut topics = Self::named(&cluster.0.prefix);
+    pub(super) fn prepare(config: &Config, cluster: &Cluster, probe: &BaseConsumer<Logger>) -> Result<Self> {
+        let mut topics = Self::of(config, &cluster.0.prefix);
         let count = |topic: &str| {
             partition_count(probe, topic).with_context(|| format!("kafka.brokers is {}", cluster.0.brokers))
         };
         topics.model_partitions = count(&topics.summaries)?.or(count(&topics.state)?).unwrap_or(MODEL_PARTITIONS);
+        topics.lanes = count(&topics.join)?.unwrap_or(topics.lanes);
         let mut missing = Vec::new();
         for wanted in topics.wanted() {
             missing.extend(count(wanted.name)?.is_none().then_some(wanted));
@@ -93,6 +122,10 @@ fn create(cluster: &Cluster, missing: &[Wanted]) -> Result<()> {
             NewTopic::new(wanted.name, wanted.partitions, TopicReplication::Fixed(BROKER_DEFAULT_REPLICATION))
                 .set("cleanup.policy", policy(wanted))
         })
+        .zip(missing)
+        .map(|(topic, wanted)| {
+            wanted.retention.iter().fold(topic, |topic, retention| topic.set("retention.ms", retention))
+        })
         .collect();
     let options = AdminOptions::new().operation_timeout(Some(TIMEOUT)).request_timeout(Some(3 * TIMEOUT));
     let answers =
@@ -103,7 +136,14 @@ fn create(cluster: &Cluster, missing: &[Wanted]) -> Result<()> {
             Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
             Err((name, error)) => {
                 let described = missing.iter().map(|wanted| {
-                    format!("{} ({} partitions, cleanup.policy={})", wanted.name, wanted.partitions, policy(wanted))
+                    let retention: String =
+                        wanted.retention.iter().map(|retention| format!(", retention.ms={retention}")).collect();
+                    format!(
+                        "{} ({} partitions, cleanup.policy={}{retention})",
+                        wanted.name,
+                        wanted.partitions,
+                        policy(wanted)
+                    )
                 });
                 bail!(
                     "cannot create the topic {name}: {error}. Have these created: {}",

@@ -1,8 +1,8 @@
 //! How events become summaries.
 //!
 //! A summary's cells are the whole model's slice and then one slice for each segment. Every slice begins with the
-//! same cells: its rows, each column's coarse counts and sums, and confidence. The whole model's goes on with the
-//! groups' co-moments, and ends with the fine bins.
+//! same cells: its rows, each column's coarse counts and sums, confidence and estimated quality. The whole model's
+//! goes on with the groups' co-moments and the estimated ROC curves, and ends with the fine bins.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use super::column::{Column, Slotted};
 use super::confidence::Confidence;
 use super::group::Group;
 use crate::input::{Batch, Input};
+use crate::quality::{Answers, Scorecard, Truths};
 use crate::summary::Summary;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,6 +23,7 @@ pub struct Basis {
     /// A classifier's classes, in the order of its scores.
     pub classes: Vec<String>,
     pub confidence: Option<Arc<Confidence>>,
+    pub scorecard: Option<Arc<Scorecard>>,
     pub groups: Vec<Arc<Group>>,
     pub segments: Vec<Segment>,
     pub shape: Shape,
@@ -70,6 +72,7 @@ pub struct Encoded<'a> {
     pub columns: Vec<Slotted<'a>>,
     errors: Vec<Vec<f64>>,
     confidences: Vec<f64>,
+    pub answers: Option<Answers>,
 }
 
 impl Basis {
@@ -80,6 +83,7 @@ impl Basis {
             batch,
             errors: self.groups.iter().map(|group| group.errors(&columns)).collect(),
             confidences: self.confidence.as_ref().map(|confidence| confidence.encode(batch)).unwrap_or_default(),
+            answers: self.scorecard.as_ref().map(|scorecard| scorecard.answer(batch, &columns)),
             columns,
         }
     }
@@ -113,6 +117,26 @@ impl Encoded<'_> {
         }
     }
 
+    /// Adds the rows to a summary of labels, with the labels that they carry. With `assumes`, the others get the assumed
+    /// label, if there is one. Returns how many of their own labels were of use.
+    pub fn add_outcomes(&self, rows: &[u32], truths: &Truths, assumes: bool, summary: &mut Summary) -> u64 {
+        let Some((scorecard, answers)) = self.basis.scorecard.as_ref().zip(self.answers.as_ref()) else { return 0 };
+        let mut add = |slice: usize, rows: &[u32]| {
+            let (cells, assumed) =
+                (&mut summary.cells[scorecard.shape.slice(slice)], scorecard.assumed.as_deref().filter(|_| assumes));
+            scorecard.add_predictions(answers, rows, cells);
+            let is_tallied = |&&row: &&u32| {
+                let labelled = truths.row(row).or(assumed).and_then(|truth| Some((answers.row(row)?.0, truth)));
+                labelled.is_some_and(|(answer, truth)| {
+                    scorecard.add_label(answer, truth, 1, cells) && truths.row(row).is_some()
+                })
+            };
+            rows.iter().filter(is_tallied).count() as u64
+        };
+        self.by_segment(rows).into_iter().for_each(|(slice, rows)| _ = add(slice, &rows));
+        add(0, rows)
+    }
+
     /// Those of `rows` that are in each segment, with its slice.
     pub fn by_segment(&self, rows: &[u32]) -> Vec<(usize, Vec<u32>)> {
         let mut slices = Vec::new();
@@ -133,6 +157,9 @@ impl Encoded<'_> {
         }
         if let Some(confidence) = &self.basis.confidence {
             confidence.add(&self.confidences, rows, slice);
+        }
+        if let Some((scorecard, answers)) = self.basis.scorecard.as_ref().zip(self.answers.as_ref()) {
+            scorecard.add_estimates(answers, rows, slice);
         }
     }
 }

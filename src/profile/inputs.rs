@@ -88,12 +88,7 @@ fn is_row_index(path: &str) -> bool {
 
 fn outputs(model: &ModelConfig, survey: &Survey) -> Result<Vec<Input>, BadSetting> {
     let content = |role| survey.iter().find(|(path, _)| path == model.path_of(role)).map(|&(_, content)| content);
-    let outcome = match model.task {
-        Task::Binary | Task::Multiclass => Type::Category,
-        Task::Regression => Type::Number,
-        Task::Ranking => Type::Items,
-        Task::None => return Ok(Vec::new()),
-    };
+    let Some(outcome) = model.task.outcome() else { return Ok(Vec::new()) };
     if model.task == Task::Regression && content(Role::Prediction).is_some_and(|content| content == Content::Categories)
     {
         return Err(BadSetting::new("task", "the reference's predictions are not numbers; use binary or multiclass"));

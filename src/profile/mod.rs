@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::basis::{Basis, Encoded, Segment, Shape};
 pub(crate) use self::build::find_column;
+pub use self::build::labelled_scores;
 pub use self::recipe::Recipe;
 pub use self::store::identify;
 use self::track::{Activity, Track};
@@ -32,6 +33,8 @@ pub struct Profile {
     pub basis: Basis,
     /// The normal state of the summaries that `basis` makes.
     pub drift: Track,
+    /// The normal state of its summaries of labels, if quality is watched.
+    pub labels: Option<Track>,
     /// When events come, if the reference has timestamps.
     pub activity: Option<Activity>,
     /// What the user should know about the reference.

@@ -25,6 +25,15 @@ pub struct Recipe {
     pub pca: PcaConfig,
     /// The method of each column whose threshold is learned for that method.
     pub columns: BTreeMap<String, String>,
+    pub labels: LabelsRecipe,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LabelsRecipe {
+    pub assumed: Option<String>,
+    pub value_matrix: BTreeMap<String, BTreeMap<String, f64>>,
+    pub top_k: usize,
+    pub catalogue_size: Option<u64>,
 }
 
 impl Recipe {
@@ -43,6 +52,12 @@ impl Recipe {
             classes: model.classes.clone(),
             low_confidence: model.low_confidence,
             pca: model.pca.clone(),
+            labels: LabelsRecipe {
+                assumed: model.labels.assume.as_ref().map(|assume| assume.label.clone()),
+                value_matrix: model.labels.value_matrix.clone(),
+                top_k: model.labels.top_k.unwrap_or(10),
+                catalogue_size: model.labels.catalogue_size,
+            },
             columns: learned.filter_map(|(name, column)| Some((name.clone(), column.method.clone()?))).collect(),
         }
     }

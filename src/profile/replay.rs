@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use super::cycle::{Cycle, Grain, Table, hour_of};
 use super::track::{Baseline, Evidence, Nature, Track, Variation};
 use super::{Recipe, Shape};
-use crate::checks::{Inflation, Reading, Signal};
-use crate::judge::{Scatter, with_peaks};
+use crate::checks::{Family, Inflation, Reading, Signal};
+use crate::judge::{Scatter, is_stretch, with_peaks};
 use crate::summary::{Packed, Unseen, floats};
 use crate::time::{Calendar, DAY, HOUR, Millis, WEEK};
 
@@ -21,6 +21,7 @@ const MOST_WINDOWS: i64 = 2500;
 const FEWEST_WINDOWS: f64 = 3.0;
 /// A cycle is followed when it leaves at most this share of the squared error that the simpler choice leaves.
 const BETTER_FIT: f64 = 0.8;
+const CYCLE_ROWS: f64 = 1000.0;
 /// With fewer rows in a typical pane, a reference shows neither bursts nor short swings.
 const DENSE_PANE: i64 = 10;
 
@@ -53,8 +54,10 @@ pub fn learn(
         }
     }
     let baseline = |(slice, panes): (usize, &Vec<Pane>)| {
-        let signals =
-            signals.iter().zip(inflation.iter().copied()).filter(|(signal, _)| slice == 0 || signal.in_segments);
+        let signals = signals
+            .iter()
+            .zip(inflation.iter().copied())
+            .filter(|(signal, _)| signal.decides && (slice == 0 || signal.in_segments));
         let (cells, coarse) = (shape.slice(slice).len(), shape.coarse_cells(slice));
         Replay { panes, pane, span: span.clone(), cells, coarse, signals: signals.collect() }.baseline(recipe)
     };
@@ -83,10 +86,14 @@ pub fn learn(
 
 fn inflation(signals: &[Signal], reference: &[f64], panes: &BTreeMap<Millis, Packed>, pane: Millis) -> Vec<Inflation> {
     let mut scatter = Scatter::default();
-    let neighbours = panes.iter().filter_map(|(start, summary)| Some((panes.get(&(start - pane))?, summary)));
-    for (earlier, later) in neighbours.step_by(panes.len().div_ceil(MOST_WINDOWS as usize)) {
-        let [earlier, later] = [earlier, later].map(|summary| floats(&summary.unpack(reference.len())));
-        scatter.observe(signals, [&later, &earlier], reference, 1.0, |_| true);
+    let (mut earlier, mut sums, mut since) = (None::<Vec<f64>>, vec![0; reference.len()], None);
+    for (&start, summary) in panes.iter().take(8 * MOST_WINDOWS as usize) {
+        summary.add_to(&mut sums, 1);
+        if is_stretch(sums[0], start + pane - *since.get_or_insert(start)) {
+            let later = floats(&std::mem::replace(&mut sums, vec![0; reference.len()]));
+            earlier.iter().for_each(|earlier| scatter.observe(signals, [&later, earlier], reference, 1.0, |_| true));
+            (earlier, since) = (Some(later), None);
+        }
     }
     let factors =
         scatter.estimates(signals).into_iter().map(|estimate| estimate.map_or(1.0, |estimate| estimate.beyond(1.0)));
@@ -206,24 +213,24 @@ impl Replay<'_> {
     fn choose_cycles(&self) -> Vec<Option<Cycle>> {
         let days = (self.length() + HOUR) / DAY;
         let fits = |grain: &Grain| days >= [2, 6, 14][*grain as usize];
-        let smoothness = if self.pane < HOUR { &[false, true][..] } else { &[false] };
+        let smoothness = if self.pane < HOUR { &[true, false][..] } else { &[false] };
         let cycles = Grain::ALL
             .into_iter()
             .filter(fits)
             .flat_map(|grain| smoothness.iter().map(move |&smooth| Some(Cycle { grain, smooth })));
-        let candidates: BTreeSet<_> = cycles.chain([None]).collect();
+        let candidates: Vec<_> = [None].into_iter().chain(cycles).collect();
         let mut squares = vec![vec![0.0; candidates.len()]; self.signals.len()];
         let mut windows = vec![0; self.signals.len()];
-        // A third of an hour tells a glide from a step. A thin slice needs longer windows to have rows enough.
+        // Sampling noise would hide a cycle in windows with few rows.
         let rows_per_pane = self.panes.iter().map(|pane| pane.rows).sum::<f64>() / (self.length() / self.pane) as f64;
-        let length =
-            (HOUR / 3 / self.pane).max((1.5 * crate::checks::FEWEST_ROWS / rows_per_pane.max(1e-3)) as i64).max(1)
-                * self.pane;
+        let length = (((CYCLE_ROWS / rows_per_pane.max(1e-3)) as i64 * self.pane).clamp(HOUR, 4 * HOUR) / self.pane)
+            .max(1)
+            * self.pane;
         if candidates.len() > 1 {
-            self.windows(length, &candidates, |window, usual| {
+            self.windows(length, &candidates.iter().copied().collect(), |window, usual| {
                 for ((&(signal, _), squares), windows) in self.signals.iter().zip(&mut squares).zip(&mut windows) {
                     let readings: Option<Vec<_>> =
-                        usual.values().map(|usual| signal.measure.read(window, usual)).collect();
+                        candidates.iter().map(|cycle| signal.measure.read(window, &usual[cycle])).collect();
                     *windows += usize::from(readings.is_some());
                     squares
                         .iter_mut()
@@ -236,12 +243,20 @@ impl Replay<'_> {
             let fits = candidates.iter().copied().zip(squares.iter().copied());
             let margin = BETTER_FIT.min(1.0 - 2.0 / (windows as f64).sqrt());
             let better = |best: (Option<Cycle>, f64), next: (Option<Cycle>, f64)| {
-                let is_as_simple = best.0.map(|cycle| cycle.grain) == next.0.map(|cycle| cycle.grain);
-                if next.1 < best.1 * if is_as_simple { 1.0 } else { margin } { next } else { best }
+                if next.1 < best.1 * margin { next } else { best }
             };
             fits.reduce(better).and_then(|(cycle, _)| cycle)
         };
-        squares.iter().zip(windows).map(best).collect()
+        let own: Vec<_> = squares.iter().zip(windows).map(best).collect();
+        // A cycle shows most clearly in a column's mean, and the column's other figures have it too.
+        let clearest = self.signals.iter().zip(&own).filter(|((signal, _), _)| signal.family == Some(Family::Mean));
+        let by_subject: BTreeMap<_, _> =
+            clearest.filter_map(|((signal, _), cycle)| Some((signal.subject, (*cycle)?))).collect();
+        self.signals
+            .iter()
+            .zip(&own)
+            .map(|((signal, _), own)| (*own).max(by_subject.get(&signal.subject).copied()))
+            .collect()
     }
 
     fn variation(&self, length: Millis, cycles: &[Option<Cycle>]) -> Vec<Option<Variation>> {
@@ -289,7 +304,12 @@ impl Replay<'_> {
                 nearest = signals[index].unwrap_or(nearest);
                 nearest
             };
-            let variation: Vec<_> = by_window.iter().map(fill).collect();
+            let mut variation: Vec<_> = by_window.iter().map(fill).collect();
+            // What moves a long window moves the short ones in it, even where their noise hides that.
+            for shorter in (0..variation.len() - 1).rev() {
+                let (own, longer) = (variation[shorter], variation[shorter + 1]);
+                variation[shorter] = Variation { sd: own.sd.max(longer.sd), worst: own.worst.max(longer.worst) };
+            }
             if cycle.is_some() || variation.iter().any(|&variation| variation != Variation::default()) {
                 natures.insert(signal.key, Nature { cycle, variation });
             }

@@ -1,10 +1,14 @@
 //! Pure mathematics, with a file for each method.
 
+pub mod boost;
+pub mod calibration;
 pub mod distance;
+pub mod isotonic;
 pub mod moments;
 pub mod normal;
 pub mod onset;
 pub mod pca;
+pub mod platt;
 pub mod products;
 
 /// The median, or `None` of nothing. Reorders `values`.

@@ -25,11 +25,7 @@ pub struct Windows {
 impl Windows {
     /// Adds to the pane at `start`, and to the windows that already cover it.
     pub fn add(&mut self, start: Millis, summary: Packed) {
-        for (length, sum) in &mut self.sums {
-            if self.end.is_some_and(|end| (end - length..end).contains(&start)) {
-                summary.add_to(sum, 1);
-            }
-        }
+        self.add_to_sums(start, &summary, 1);
         match self.panes.get_mut(&start) {
             Some(pane) => {
                 pane.summary.merge(&summary);
@@ -40,13 +36,25 @@ impl Windows {
         self.changed.insert(start);
     }
 
+    fn add_to_sums(&mut self, start: Millis, summary: &Packed, times: i64) {
+        let covering = self
+            .sums
+            .iter_mut()
+            .filter(|(length, _)| self.end.is_some_and(|end| (end - *length..end).contains(&start)));
+        covering.for_each(|(_, sum)| summary.add_to(sum, times));
+    }
+
+    pub fn into_panes(self) -> impl Iterator<Item = (Millis, Packed)> {
+        self.panes.into_iter().map(|(start, pane)| (start, pane.summary))
+    }
+
     /// Adds a pane that is already stored.
     pub fn restore(&mut self, start: Millis, summary: Packed) {
         self.add(start, summary);
         self.changed.remove(&start);
     }
 
-    /// Moves the windows of these `lengths` to end at `end`, and forgets the panes that none of them covers.
+    /// Moves the windows of these `lengths` to end at `end`.
     pub fn advance(&mut self, end: Millis, lengths: &BTreeSet<Millis>, shape: Shape) {
         let longest = lengths.last().copied().unwrap_or_default();
         let previous = self.end.filter(|&previous| previous <= end && self.sums.keys().eq(lengths));
@@ -60,8 +68,8 @@ impl Windows {
             }
         }
         self.end = Some(end);
-        self.forget_before(end - longest);
-        for (&start, pane) in self.panes.range_mut(..end) {
+
+        for (&start, pane) in self.panes.range_mut(end - longest..end) {
             let enters = previous.is_none_or(|previous| start >= previous);
             if enters || pane.rows.is_empty() {
                 let cells = pane.summary.unpack(shape.cells());
@@ -80,7 +88,9 @@ impl Windows {
 
     pub fn forget_before(&mut self, time: Millis) {
         while let Some(oldest) = self.panes.first_entry().filter(|oldest| *oldest.key() < time) {
-            self.changed.insert(oldest.remove_entry().0);
+            let (start, pane) = oldest.remove_entry();
+            self.add_to_sums(start, &pane.summary, -1);
+            self.changed.insert(start);
         }
     }
 

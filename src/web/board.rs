@@ -31,6 +31,8 @@ pub struct Snapshot {
     pub models: Arc<BTreeMap<String, ModelStatus>>,
     pub stages: BTreeMap<&'static str, StageStatus>,
     pub lag: Option<i64>,
+    /// The join store's bytes, and its sampling level.
+    pub join: Option<(u64, u8)>,
 }
 
 impl Snapshot {
@@ -68,6 +70,11 @@ impl Board {
 
     pub fn count_restart(&self, stage: &'static str) {
         self.lock().stages.entry(stage).and_modify(|status| status.restarts += 1);
+    }
+
+    /// Returns whether it samples more thinly than before.
+    pub fn set_join(&self, bytes: u64, level: u8) -> bool {
+        level > self.lock().join.replace((bytes, level)).map_or(0, |(_, before)| before)
     }
 
     pub fn set_lag(&self, records: i64) {

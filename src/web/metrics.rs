@@ -13,7 +13,10 @@ struct Series {
     registry: Registry,
     events: IntCounterVec,
     refusals: IntCounterVec,
+    labels: IntCounterVec,
     restarts: IntCounterVec,
+    join_bytes: GaugeVec,
+    join_share: GaugeVec,
     alert: GaugeVec,
     drift_ratio: GaugeVec,
     value: GaugeVec,
@@ -37,6 +40,13 @@ impl Series {
         Ok(Self {
             events: counter("events_total", "Events read, by what became of them.", &["model", "outcome"])?,
             refusals: counter("refused_events_total", "Rejected and ignored events, by reason.", &["model", "reason"])?,
+            labels: counter(
+                "labels_total",
+                "Labels, and predictions without one, by what became of them.",
+                &["model", "outcome"],
+            )?,
+            join_bytes: gauge("join_store_bytes", "The size of this replica's join store.", &[])?,
+            join_share: gauge("join_sample_ratio", "The share of ids that this replica joins.", &[])?,
             restarts: counter(
                 "stage_rollbacks_total",
                 "Failures after which a stage went back to its last commit.",
@@ -79,6 +89,9 @@ impl Series {
         for (reason, &events) in &status.counts.refused {
             self.refusals.with_label_values(&[model, reason.name()]).inc_by(events);
         }
+        for (outcome, &labels) in &status.counts.labels {
+            self.labels.with_label_values(&[model, outcome.name()]).inc_by(labels);
+        }
         if let Some(Time::Until(time)) = status.time.filter(|&time| time != Time::Until(NEVER)) {
             self.watermark.with_label_values(&[model]).set(time as f64 / 1e3);
         }
@@ -94,7 +107,8 @@ impl Series {
                 .with_label_values(&[model, version, &segment, alert.kind.name(), alert.severity.name()])
                 .set(1.0);
         }
-        for shown in &view.versions {
+        // Where both have a window, that of the events is set last and so is shown.
+        for shown in view.graded.iter().chain(&view.versions) {
             let version = shown.version.as_deref().unwrap_or_default();
             shown
                 .ratios
@@ -123,6 +137,10 @@ pub fn render(snapshot: &Snapshot) -> Result<String> {
     let series = Series::new()?;
     series.build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1.0);
     snapshot.lag.into_iter().for_each(|records| series.lag.with_label_values::<&str>(&[]).set(records as f64));
+    if let Some((bytes, level)) = snapshot.join {
+        series.join_bytes.with_label_values::<&str>(&[]).set(bytes as f64);
+        series.join_share.with_label_values::<&str>(&[]).set(0.5_f64.powi(level.into()));
+    }
     snapshot.stages.iter().for_each(|(name, stage)| series.restarts.with_label_values(&[name]).inc_by(stage.restarts));
     snapshot.models.iter().for_each(|(model, status)| series.model(model, status));
     TextEncoder::new().encode_to_string(&series.registry.gather())

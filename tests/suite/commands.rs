@@ -99,7 +99,7 @@ fn results_keep_text_as_text_in_every_format() {
     project.run("backtest events.jsonl --results results.parquet");
     let csv = project.read("results.csv");
     assert!(csv.starts_with(
-        "model,version,segment,checked_at,window_start,window_end,events,metric,column,value,lower,upper,status\n"
+        "model,version,segment,checked_at,window_start,window_end,events,metric,column,value,lower,upper,status,coverage\n"
     ));
     assert!(csv.contains(",'=c,") && !csv.contains(",=c,") && csv.lines().count() == rows + 1);
     let parquet = parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder::try_new(

@@ -1,4 +1,4 @@
-//! Each figure against SciPy's or scikit-learn's. `tests/oracle/make_fixtures.py` writes the fixtures.
+//! Each figure against SciPy's or scikit-learn's. The scripts in `tests/oracle` write the fixtures.
 
 use serde_json::Value;
 
@@ -38,4 +38,33 @@ fn csv_and_arrow_give_what_parquet_gives() {
     let parquet = results("events.parquet", "");
     assert_eq!(results("events.csv", ""), parquet);
     assert_eq!(results("events.arrow", ""), parquet);
+}
+
+#[test]
+fn every_quality_metric_agrees_with_scikit_learn() {
+    let fixtures = format!("{FIXTURES}/../quality");
+    let expected: Value = serde_json::from_slice(&std::fs::read(format!("{fixtures}/expected.json")).unwrap()).unwrap();
+    let binary = "binary, labels: {value_matrix: {0: {1: -1}, 1: {0: -20, 1: 5}}}";
+    let (mut compared, mut wrong) = (0, Vec::new());
+    for (case, task) in [
+        ("binary", binary),
+        ("rare", binary),
+        ("multiclass", "multiclass"),
+        ("regression", "regression"),
+        ("ranking", "ranking, labels: {top_k: 5}"),
+    ] {
+        let project = Project::empty();
+        std::fs::copy(format!("{fixtures}/{case}-events.parquet"), project.path("events.parquet")).unwrap();
+        project.configure(&format!("reference: '{fixtures}/{case}-reference.parquet', windows: [5m], task: {task}"));
+        project.run("backtest events.parquet --results results.jsonl");
+        let rows = project.read_lines("results.jsonl");
+        for (metric, figure) in expected[case].as_object().unwrap() {
+            let got = rows.iter().find(|row| row["metric"] == *metric).and_then(|row| row["value"].as_f64());
+            compared += 1;
+            if got.is_none_or(|got| (got - figure[0].as_f64().unwrap()).abs() > figure[1].as_f64().unwrap()) {
+                wrong.push(format!("{case} {metric}: {figure}, got {got:?}"));
+            }
+        }
+    }
+    assert_eq!((compared, wrong), (37, Vec::new()));
 }

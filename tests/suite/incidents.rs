@@ -246,7 +246,7 @@ fn only_a_fall_in_confidence_alerts() {
             .map(|alert| alert.kind)
             .collect::<Vec<_>>()
     };
-    assert_eq!(kinds(1.0), [Kind::PredictionDrift, Kind::LowConfidence]);
+    assert_eq!(kinds(1.0), [Kind::PredictionDrift, Kind::LowConfidence, Kind::EstimatedPerformance]);
     assert_eq!(kinds(3.0), [Kind::PredictionDrift]);
 }
 

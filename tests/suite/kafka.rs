@@ -1,10 +1,12 @@
 //! `run` against a real Apache Kafka broker.
 
 use driftline::time::{SECOND, wall_clock};
+use rand::seq::SliceRandom;
 use rdkafka::Message;
 use rdkafka::message::Headers;
 use serde_json::{Value, json};
 
+use crate::labels::{detach, scored};
 use crate::support::*;
 
 const EVENTS: [&str; 2] = ["driftline_events_total", "accepted"];
@@ -44,7 +46,10 @@ pub fn sorted(values: impl IntoIterator<Item = Value>) -> Vec<String> {
 #[track_caller]
 fn assert_equals_backtest(project: &Project, prefix: &str, config: &str, events: &[Value]) {
     project.write_lines("events.jsonl", events);
-    project.run(&format!("backtest events.jsonl --config {config} --alerts alerts.jsonl --results results.jsonl"));
+    let labels = if project.path("labels.jsonl").exists() { "--labels labels.jsonl" } else { "" };
+    project.run(&format!(
+        "backtest events.jsonl {labels} --config {config} --alerts alerts.jsonl --results results.jsonl"
+    ));
     let alerts = sorted(project.read_lines("alerts.jsonl"));
     assert!(alerts.len() >= 4);
     assert_eq!(sorted(consume_json(&format!("{prefix}.alerts"))), alerts);
@@ -198,7 +203,7 @@ fn a_new_reference_takes_over_at_a_pane_boundary_and_loses_no_event() {
             .flat_map(|mut array| std::mem::take(array.as_array_mut().unwrap()));
         let mut panes = std::collections::BTreeMap::new();
         rows.for_each(|row| {
-            drop(panes.entry(row["checked_at"].to_string()).or_insert(row["events"].as_u64().unwrap()))
+            panes.entry(row["checked_at"].to_string()).or_insert(row["events"].as_u64().unwrap());
         });
         panes.values().sum::<u64>()
     };
@@ -220,5 +225,48 @@ fn send_restamps_and_generates() {
             .attempt(&format!("send rows.csv --topic none --brokers {}", BROKER.address))
             .1
             .contains("does not exist")
+    );
+}
+
+#[test]
+fn shuffled_late_and_repeated_labels_give_the_backtests_results_through_the_loss_of_the_store() {
+    ["joined", "joined-labels"]
+        .into_iter()
+        .zip([4, 3])
+        .for_each(|(topic, partitions)| BROKER.create_topic(topic, partitions));
+    let project = Project::new("", &yesterday(40, |dice| scored(dice, 1.0, 0.0)));
+    let models = model("m", "joined", "segments: [shop], labels: {topic: joined-labels}");
+    let mut events =
+        stream(0..48, 500, |dice, pane| scored(dice, 1.0, if (10..22).contains(&pane) { 0.3 } else { 0.0 }));
+    let mut labels =
+        detach(&mut events, |dice, _| dice.chance(0.9).then(|| 6 * PANE + dice.below(4 * PANE as usize) as i64));
+    labels.extend_from_within(..3000);
+    labels.sort_by_key(|label| label["timestamp"].as_i64());
+    project.write_lines("labels.jsonl", &labels);
+
+    // At the stop, the labels of the first 20 panes' time have come, and many predictions still wait for theirs.
+    let split = labels.partition_point(|label| label["timestamp"].as_i64() < Some(START + 20 * PANE));
+    let (early_labels, late_labels) = labels.split_at_mut(split);
+    let (early_events, late_events) = events.split_at(20 * 500 + 100);
+    early_labels.shuffle(&mut Dice::new(0).0);
+    late_labels.shuffle(&mut Dice::new(0).0);
+    produce_events("joined-labels", 3, early_labels);
+    produce_events("joined", 4, early_events);
+    let crashing = project.start("joined", &models);
+    crashing.await_metric(&["driftline_check_value", "metric=\"accuracy\""], 0.0);
+    drop(crashing);
+    std::fs::remove_dir_all(project.path("cache/driftline")).unwrap();
+
+    produce_events("joined-labels", 3, late_labels);
+    produce_events("joined", 4, late_events);
+    let (config, _) = project.deploy("joined", &models);
+    project.run(&format!("run --until-end --config {config}"));
+    assert_equals_backtest(&project, "joined", &config, &events);
+
+    let service = project.start("joined", &models);
+    let joined = service.await_metric(&["driftline_labels_total", "outcome=\"joined"], 1.0);
+    assert_eq!(
+        (joined as usize, service.metric(&["driftline_labels_total", "duplicate"])),
+        (labels.len() - 3000, Some(3000.0))
     );
 }

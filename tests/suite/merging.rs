@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use driftline::codec;
-use driftline::engine::{Folder, Timeline};
-use driftline::input::json::Decoder;
+use driftline::engine::{Counts, Folder, Sheet, Timeline};
+
 use driftline::profile::Shape;
 use driftline::summary::{Packed, Unseen, Windows, floats, wide};
 use rand::RngExt;
@@ -27,33 +27,31 @@ fn event(dice: &mut Dice, flawed: bool) -> Value {
     })
 }
 
-fn fold(timeline: &Timeline, events: &[Value]) -> Packed {
-    let (mut decoder, mut folder) = (Decoder::new(std::slice::from_ref(&timeline.schema)), Folder::new(usize::MAX));
-    for event in events {
-        let event = decoder.decode(event.to_string().as_bytes()).unwrap();
-        decoder.keep(event).into_iter().for_each(|batch| folder.add(timeline, &batch));
-    }
-    decoder.drain().for_each(|(_, batch)| folder.add(timeline, &batch));
-    folder.take_all().into_iter().next().map(|part| part.summary).unwrap_or_default()
+fn fold(timeline: &Timeline, sheet: Sheet, events: &[Value]) -> Packed {
+    let mut folder = Folder::new(usize::MAX);
+    decode(&timeline.schema, events.iter().map(Value::to_string), |batch| {
+        folder.add(timeline, &batch, &mut Counts::default())
+    });
+    folder.panes.take_all().into_iter().find(|part| part.sheet == sheet).map(|part| part.summary).unwrap_or_default()
 }
 
 #[test]
 fn any_split_and_merge_order_gives_the_same_summary() {
-    for scaling in ["rank", "standard"] {
+    for (scaling, sheet) in [("rank", Sheet::Events), ("standard", Sheet::Events), ("rank", Sheet::Labels)] {
         let settings = format!("task: multiclass, segments: [region], pca: {{scaling: {scaling}}}");
         let timeline =
             Timeline::new(Vec::new(), Arc::new(Project::new(&settings, &rows(1500, |dice| event(dice, false))).plan()));
         let mut events = stream(0..1, 2500, |dice, _| event(dice, true));
-        let whole = fold(&timeline, &events);
+        let whole = fold(&timeline, sheet, &events);
         assert_eq!(whole.rows(), 2500);
-        assert!(!whole.unseen().is_empty());
+        assert_eq!(whole.unseen().is_empty(), sheet == Sheet::Labels);
         for seed in 0..25 {
             let mut dice = Dice::new(seed);
             events.shuffle(&mut dice.0);
             let mut cuts: Vec<usize> =
                 (0..dice.below(40)).map(|_| dice.below(events.len())).chain([0, events.len()]).collect();
             cuts.sort_unstable();
-            let parts = cuts.windows(2).map(|cut| fold(&timeline, &events[cut[0]..cut[1]]));
+            let parts = cuts.windows(2).map(|cut| fold(&timeline, sheet, &events[cut[0]..cut[1]]));
             // As on the way through Kafka, where a large part travels in pieces.
             let pieces =
                 parts.flat_map(|part| part.split(2000)).map(|piece| codec::decode(&codec::encode(&piece)).unwrap());

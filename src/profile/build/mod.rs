@@ -18,6 +18,7 @@ use super::{Basis, Profile, Recipe, Segment, Shape, inputs, replay};
 use crate::config::{BadSetting, ModelConfig, Role, Task, nearest};
 use crate::input::value::{self, NO_TIME};
 use crate::input::{Input, Schema, Type, file};
+use crate::quality::{self, Labelled, Scorecard, Truths};
 use crate::summary::{Allotment, Packed, Summary};
 use crate::time::{Millis, pane_start};
 use crate::{checks, limits};
@@ -25,18 +26,39 @@ use crate::{checks, limits};
 /// A segment with fewer reference rows has no distribution to compare with.
 const FEWEST_SEGMENT_ROWS: usize = 50;
 
-pub fn profile(id: u64, model: &ModelConfig, path: &Path, progress: &dyn Fn(u64)) -> Result<Profile> {
+fn read(model: &ModelConfig, path: &Path, progress: &dyn Fn(u64)) -> Result<(Reference, Basis, Vec<String>)> {
     let chosen = inputs::choose(model, &file::survey(path)?)?;
     let reference = Reference::read(path, Schema::new(&chosen.reading, chosen.inputs.clone()), progress)?;
     let mut notes = [chosen.notes, reference.notes.clone()].concat();
-    let recipe = Recipe::of(model);
-    let basis = basis(&recipe, chosen.inputs, &reference, &mut notes)?;
+    let basis = basis(&Recipe::of(model), chosen.inputs, &reference, &mut notes)?;
+    Ok((reference, basis, notes))
+}
 
-    let (total, panes) = summarise(&basis, &reference, recipe.check_every.0);
+pub fn profile(id: u64, model: &ModelConfig, path: &Path, progress: &dyn Fn(u64)) -> Result<Profile> {
+    let ((reference, basis, notes), recipe) = (read(model, path, progress)?, Recipe::of(model));
+    let encoded: Vec<_> = reference.batches.iter().map(|batch| (basis.encode(batch), Truths::of(batch))).collect();
+    let (total, panes) =
+        summarise(&reference, &recipe, basis.shape, |batch, rows, summary| encoded[batch].0.add(rows, summary));
     let signals = checks::drift_signals(&basis, &total, &checks::learned_methods(&basis, &recipe.columns)?);
-    let drift = replay::learn(&recipe, basis.shape, &signals, total, &panes);
-    let activity = Activity::of(&recipe, &panes);
-    Ok(Profile { id, recipe, basis, drift, activity, notes })
+    let (drift, activity) =
+        (replay::learn(&recipe, basis.shape, &signals, total, &panes), Activity::of(&recipe, &panes));
+
+    let labels = basis.scorecard.as_ref().map(|scorecard| {
+        let add = |batch: usize, rows: &[u32], summary: &mut Summary| {
+            _ = encoded[batch].0.add_outcomes(rows, &encoded[batch].1, true, summary)
+        };
+        let (total, panes) = summarise(&reference, &recipe, scorecard.shape, add);
+        replay::learn(&recipe, scorecard.shape, &checks::label_signals(scorecard), total, &panes)
+    });
+    drop(encoded);
+    Ok(Profile { id, recipe, basis, drift, labels, activity, notes })
+}
+
+/// A classifier's classes, and the scores and true class of each row of a file that has both.
+pub fn labelled_scores(model: &ModelConfig, path: &Path) -> Result<(Vec<String>, Vec<Labelled>)> {
+    let (reference, basis, _) = read(model, path, &|_| {})?;
+    let rows = basis.scorecard.map(|scorecard| quality::labelled_scores(&scorecard, &reference.batches));
+    Ok((basis.classes, rows.unwrap_or_default()))
 }
 
 fn basis(
@@ -70,19 +92,38 @@ fn basis(
     } else if confidence.is_none() && recipe.task.is_classifier() {
         notes.push("confidence is not watched: it has no `score` with probabilities".to_owned());
     }
-    let segment = cells.taken();
+    let segments = segments(recipe, &columns, &slots, notes)?;
+    let (has_confidence, batches, slices) = (confidence.is_some(), &reference.batches, 1 + segments.len());
+    let source = quality::Source {
+        recipe,
+        inputs: &inputs,
+        classes: &classes,
+        has_confidence,
+        batches,
+        columns: &columns,
+        slots: &slots,
+        slices,
+    };
+    let mut scorecard = Scorecard::fit(&source, notes)?;
+    let estimate =
+        scorecard.as_mut().and_then(|scorecard| Some((scorecard.estimated.as_mut()?, scorecard.card.cells())));
+    let mut segment = cells.taken();
+    if let Some((place, (common, detail))) = estimate {
+        (place.common, place.detail) = (cells.take(common), cells.take(detail));
+        segment = place.detail;
+    }
     let groups = groups::fit_all(&recipe.pca, &columns, &slots, reference, &mut cells)?;
     let coarse = cells.taken();
     columns.iter_mut().for_each(|column| column.fine_at = cells.take(column.bins().map_or(0, |bins| bins.cells())));
 
-    let segments = segments(recipe, &columns, &slots, notes)?;
     Ok(Basis {
         inputs,
         columns: columns.into_iter().map(Arc::new).collect(),
         classes,
         confidence: confidence.map(Arc::new),
+        scorecard: scorecard.map(Arc::new),
         groups: groups.into_iter().map(Arc::new).collect(),
-        shape: Shape { segment, coarse, whole: cells.taken(), slices: 1 + segments.len() },
+        shape: Shape { segment, coarse, whole: cells.taken(), slices },
         segments,
     })
 }
@@ -106,6 +147,9 @@ fn classes(recipe: &Recipe, inputs: &mut [Input], reference: &Reference) -> Resu
     }
     if recipe.task == Task::Binary && seen.iter().all(|class| class == "0" || class == "1") {
         seen = vec!["0".to_owned(), "1".to_owned()];
+    }
+    if recipe.task == Task::Binary && seen.len() == 2 && scores_favour(&seen[0], reference) {
+        seen.reverse();
     }
     let canonical = |names: &Vec<String>| names.iter().map(|name| value::category(name).to_owned()).collect::<Vec<_>>();
     let given = recipe.classes.as_ref().map(canonical);
@@ -136,6 +180,22 @@ fn classes(recipe: &Recipe, inputs: &mut [Input], reference: &Reference) -> Resu
         return Err(BadSetting::new("classes", problem));
     }
     Ok(canonical(keys))
+}
+
+/// Whether the rows of a class have the higher scores, which makes it the positive one whatever its name.
+fn scores_favour(class: &str, reference: &Reference) -> bool {
+    let mut sums = [(0.0, 0.0); 2];
+    for batch in &reference.batches {
+        let classes = batch.categories(Role::Prediction.name()).or(batch.categories(Role::Label.name()));
+        let sides =
+            classes.map(|classes| classes.map(|_, name| name.map(|name| usize::from(value::category(name) == class))));
+        for (side, score) in sides.into_iter().flatten().zip(batch.numbers(Role::Score.name()).unwrap_or_default()) {
+            side.filter(|_| score.is_finite())
+                .into_iter()
+                .for_each(|side| sums[side] = (sums[side].0 + score, sums[side].1 + 1.0));
+        }
+    }
+    sums[1].0 * sums[0].1 > sums[0].0 * sums[1].1
 }
 
 /// The position of a column that a setting names.
@@ -181,8 +241,13 @@ fn segments(
 }
 
 /// The summary of the whole reference, and of each of its panes if it is timed.
-fn summarise(basis: &Basis, reference: &Reference, pane: Millis) -> (Packed, BTreeMap<Millis, Packed>) {
-    let encoded: Vec<_> = reference.batches.iter().map(|batch| basis.encode(batch)).collect();
+fn summarise(
+    reference: &Reference,
+    recipe: &Recipe,
+    shape: Shape,
+    add: impl Fn(usize, &[u32], &mut Summary),
+) -> (Packed, BTreeMap<Millis, Packed>) {
+    let pane = recipe.check_every.0;
     let mut rows = Vec::with_capacity(reference.rows);
     for (index, batch) in reference.batches.iter().enumerate() {
         let start = |&time: &Millis| if reference.timed && time != NO_TIME { pane_start(time, pane) } else { NO_TIME };
@@ -190,12 +255,11 @@ fn summarise(basis: &Basis, reference: &Reference, pane: Millis) -> (Packed, BTr
     }
     rows.sort_unstable();
 
-    let (mut total, mut panes) = (Summary::empty(basis.shape.cells()), BTreeMap::new());
+    let (mut total, mut panes) = (Summary::empty(shape.cells()), BTreeMap::new());
     for in_pane in rows.chunk_by(|a, b| a.0 == b.0) {
-        let mut summary = Summary::empty(basis.shape.cells());
+        let mut summary = Summary::empty(shape.cells());
         for in_batch in in_pane.chunk_by(|a, b| a.1 == b.1) {
-            encoded[in_batch[0].1 as usize]
-                .add(&in_batch.iter().map(|&(_, _, row)| row).collect::<Vec<_>>(), &mut summary);
+            add(in_batch[0].1 as usize, &in_batch.iter().map(|&(_, _, row)| row).collect::<Vec<_>>(), &mut summary);
         }
         let packed = summary.pack();
         total.merge(&packed);

@@ -8,8 +8,10 @@ use std::sync::Arc;
 
 use driftline::alerts::{Alert, Kind, Stage};
 use driftline::config::{Config, ModelConfig};
-use driftline::engine::{Plan, Replay};
+use driftline::engine::{Counts, Plan, Replay};
 use driftline::input::json::Decoder;
+use driftline::input::{Batch, Schema};
+use driftline::join::store::Store;
 use driftline::profile::Profile;
 use driftline::results::{Results, Row};
 use driftline::time::{DAY, MINUTE, Millis};
@@ -117,7 +119,11 @@ impl Project {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_driftline"));
-        command.args(arguments.split_whitespace()).current_dir(self.0.path()).env_remove("RUST_LOG");
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.0.path())
+            .env_remove("RUST_LOG")
+            .env("XDG_CACHE_HOME", self.path("cache"));
         command
     }
 
@@ -148,26 +154,42 @@ impl Project {
         self.backtest_text(events.iter().map(Value::to_string))
     }
 
-    /// Runs the engine in this process.
     pub fn backtest_text(&self, events: impl Iterator<Item = String>) -> Outcome {
-        let mut replay = Replay::new(self.plan());
-        let mut decoder = Decoder::new(std::slice::from_ref(replay.schema()));
-        for event in events {
-            let event = decoder.decode(event.as_bytes()).unwrap();
-            decoder.keep(event).into_iter().for_each(|batch| replay.add(batch));
-        }
-        decoder.drain().for_each(|(_, batch)| replay.add(batch));
+        self.replay(events, &[])
+    }
+
+    pub fn backtest_joined(&self, events: &[Value], labels: &[Value]) -> Outcome {
+        self.replay(events.iter().map(Value::to_string), labels)
+    }
+
+    /// Runs the engine in this process.
+    fn replay(&self, events: impl Iterator<Item = String>, labels: &[Value]) -> Outcome {
+        let mut replay = Replay::new(self.plan(), Some(Store::open(&self.path("join"), 0).unwrap()));
+        decode(&replay.schema().clone(), events, |batch| replay.add(batch).unwrap());
+        decode(&replay.label_schema().clone(), labels.iter().map(Value::to_string), |batch| {
+            replay.add_labels(&batch).unwrap()
+        });
         let mut outcome = Outcome::default();
         for check in replay.checks(true) {
             outcome.alerts.extend(check.alerts);
             outcome.results.extend(check.results);
         }
-        outcome
+        Outcome { counts: replay.counts, ..outcome }
     }
+}
+
+pub fn decode(schema: &Arc<Schema>, messages: impl Iterator<Item = String>, mut each: impl FnMut(Batch)) {
+    let mut decoder = Decoder::new(std::slice::from_ref(schema));
+    for message in messages {
+        let event = decoder.decode(message.as_bytes()).unwrap();
+        decoder.keep(event).into_iter().for_each(&mut each);
+    }
+    decoder.drain().for_each(|(_, batch)| each(batch));
 }
 
 #[derive(Default)]
 pub struct Outcome {
+    pub counts: Counts,
     pub alerts: Vec<Alert>,
     pub results: Vec<Results>,
 }

@@ -1,0 +1,89 @@
+//! A regression's tally. An answer is the prediction, and the absolute error that is expected of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::metric::{Metric, Score, metric};
+use crate::summary::wide;
+
+/// Wide sums: of rows, of the error's powers, of the rows, values and squares of the relative error, and of the
+/// expected error.
+const ROWS: usize = 0;
+const SIGNED: usize = 1;
+const ABSOLUTE: usize = 2;
+const SQUARES: usize = 3;
+const FOURTHS: usize = 4;
+const RELATIVE_ROWS: usize = 5;
+const RELATIVE: usize = 6;
+const RELATIVE_SQUARES: usize = 7;
+const FORESEEN: usize = 8;
+pub const CELLS: usize = 9 * wide::CELLS;
+
+/// Errors are presumed to have the kurtosis of a Laplace distribution, for the interval of an estimate.
+const KURTOSIS: f64 = 6.0;
+
+pub static METRICS: [Metric; 5] = [
+    metric!("mae", "the mean absolute error", Lower, Headline, estimated),
+    metric!("mse", "the mean squared error", Lower, Describes, estimated),
+    metric!("rmse", "the root mean squared error", Lower, Decides, estimated),
+    metric!("mape", "the mean relative error", Lower, Decides),
+    metric!("bias", "the mean error", NearerZero, Decides),
+];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ErrorCard {
+    /// The unit of the sums: the reference's typical error.
+    pub(super) scale: f64,
+}
+
+fn add(cells: &mut [i64], sum: usize, value: f64) {
+    wide::add(&mut cells[sum * wide::CELLS..], value);
+}
+
+impl ErrorCard {
+    pub(super) fn add(&self, answer: &[f64], truth: &[f64], sign: i64, cells: &mut [i64]) -> bool {
+        let (error, sign) = ((answer[0] - truth[0]) / self.scale, sign as f64);
+        let sums = [
+            (ROWS, 1.0),
+            (SIGNED, error),
+            (ABSOLUTE, error.abs()),
+            (SQUARES, error.powi(2)),
+            (FOURTHS, error.powi(4)),
+            (FORESEEN, answer[1]),
+        ];
+        sums.into_iter().for_each(|(sum, value)| add(cells, sum, sign * value));
+        if truth[0] != 0.0 {
+            let relative = ((answer[0] - truth[0]) / truth[0]).abs();
+            let sums = [(RELATIVE_ROWS, 1.0), (RELATIVE, relative), (RELATIVE_SQUARES, relative * relative)];
+            sums.into_iter().for_each(|(sum, value)| add(cells, sum, sign * value));
+        }
+        true
+    }
+
+    /// `beliefs` are the expected absolute and squared error, in the unit of the sums.
+    pub(super) fn add_believed(&self, beliefs: &[f64], cells: &mut [i64]) {
+        let sums =
+            [(ROWS, 1.0), (ABSOLUTE, beliefs[0]), (SQUARES, beliefs[1]), (FOURTHS, KURTOSIS * beliefs[1].powi(2))];
+        sums.into_iter().for_each(|(sum, value)| add(cells, sum, value));
+    }
+
+    pub(super) fn foreseen_error(&self, cells: &[f64]) -> Option<f64> {
+        crate::stats::ratio(self.scale * wide::read(&cells[FORESEEN * wide::CELLS..]), wide::read(cells))
+    }
+
+    pub(super) fn score(&self, metric: &Metric, cells: &[f64]) -> Option<Score> {
+        let sum = |sum: usize| wide::read(&cells[sum * wide::CELLS..]);
+        let mean =
+            |of: usize, squares: usize, unit: f64| Score::loss(unit * sum(of), unit * unit * sum(squares), sum(ROWS));
+        match metric.name {
+            "mae" => mean(ABSOLUTE, SQUARES, self.scale),
+            "mse" => mean(SQUARES, FOURTHS, self.scale.powi(2)),
+            "rmse" => mean(SQUARES, FOURTHS, self.scale.powi(2)).map(|mse| {
+                let value = mse.value.sqrt();
+                Score { value, variance: mse.variance / (4.0 * mse.value).max(f64::MIN_POSITIVE), gap: value, ..mse }
+            }),
+            "mape" => Score::loss(sum(RELATIVE), sum(RELATIVE_SQUARES), sum(RELATIVE_ROWS)),
+            // A bias is small or large beside the errors' own spread.
+            _ => mean(SIGNED, SQUARES, self.scale).map(|bias| Score { gap: 2.0 * bias.variance.sqrt(), ..bias }),
+        }
+    }
+}
