@@ -34,6 +34,7 @@ const NAMES: [&str; 12] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k"
 #[derive(Clone, Copy, Debug)]
 struct World {
     pane: Millis,
+    /// Halfway between the quietest hour and the busiest, on a scale of ratios.
     events_per_pane: f64,
     /// The busiest hour's rate over the quietest's.
     swing: f64,
@@ -71,8 +72,8 @@ impl World {
         let mut pick = |choices: &[f64]| *choices.choose(random).unwrap();
         let (timed, reference_days) = (pick(&[0.0, 1.0]) > 0.0, pick(&[1.0, 7.0, 14.0]) as i64);
         Self {
-            pane: pick(&[5.0, 5.0, 15.0, 60.0]) as Millis * MINUTE,
-            events_per_pane: pick(&[3.0, 10.0, 30.0, 100.0, 100.0, 300.0, 300.0, 2000.0]),
+            pane: pick(&[5.0, 15.0, 60.0]) as Millis * MINUTE,
+            events_per_pane: pick(&[3.0, 10.0, 30.0, 30.0, 100.0, 100.0, 300.0, 1000.0]),
             swing: pick(&[1.0, 4.0, 50.0]),
             daily: pick(&[0.0, 0.2, 0.5]),
             // A difference that the reference has never seen is drift, and not a false alarm.

@@ -15,7 +15,7 @@ const OVERTAKES: f64 = 1.5;
 const REMEMBERED_INCIDENTS: usize = 256;
 
 /// What one check found of one kind in one slice.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Concern {
     pub kind: Kind,
     pub segment: Option<(String, String)>,
@@ -148,6 +148,24 @@ impl Incidents {
             }
         }
         messages
+    }
+
+    /// Resolves the incidents of any version for which `ending` gives a reason, at the end of `window`.
+    pub fn end_all(
+        &mut self,
+        model: &str,
+        window: WindowSpan,
+        ending: &dyn Fn(&Alert) -> Option<Resolution>,
+    ) -> Vec<Alert> {
+        let versions: BTreeSet<_> =
+            self.standing.iter().filter(|alert| ending(alert).is_some()).map(|alert| alert.version.clone()).collect();
+        let end = |version: Option<String>| {
+            self.update(
+                &Occasion { model, version: version.as_deref(), checked_at: window.end, window, ending },
+                Vec::new(),
+            )
+        };
+        versions.into_iter().flat_map(end).collect()
     }
 
     fn resolve(&mut self, last: Alert, occasion: &Occasion, resolution: Resolution) -> Alert {

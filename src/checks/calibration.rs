@@ -14,11 +14,13 @@ use crate::stats::ratio;
 /// In standard deviations of one outcome: about 0.04 for a model that is right four times in five.
 const LEAST_ERROR: f64 = 0.1;
 
+type Read = dyn Fn(&Tally) -> Option<f64> + Send + Sync;
+
 pub fn signals(scorecard: &Arc<Scorecard>) -> Vec<Signal> {
     if !matches!(&scorecard.card, Card::Classes(card) if card.has_scores) {
         return Vec::new();
     }
-    let describing = |metric, label: Option<&str>, read: Box<dyn Fn(&Tally) -> Option<f64> + Send + Sync>| {
+    let describing = |metric, label: Option<&str>, read: Box<Read>| {
         let scorecard = scorecard.clone();
         Signal::describing(Kind::Calibration, metric, label, move |slice| {
             read(&scorecard.classes(slice, Tallied::Realized)?)

@@ -187,12 +187,14 @@ impl Noise {
         }
     }
 
-    /// A deviation less what chance adds to it on average.
+    /// What chance adds to the square of any true deviation of a divergence.
+    pub fn bias(&self) -> f64 {
+        if let Law::Divergence { freedom } = self.law { freedom * (self.own + self.other) } else { 0.0 }
+    }
+
+    /// A deviation less that.
     pub fn net(&self, deviation: f64) -> f64 {
-        match self.law {
-            Law::Divergence { freedom } => (deviation * deviation - freedom * (self.own + self.other)).max(0.0).sqrt(),
-            _ => deviation,
-        }
+        if self.bias() > 0.0 { (deviation * deviation - self.bias()).max(0.0).sqrt() } else { deviation }
     }
 
     /// How far a true deviation of `offset` appears to reach in `direction`, as rarely as a normal variable passes `z`.

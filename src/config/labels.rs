@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Role;
-use crate::time::{DAY, Span};
+use crate::time::{DAY, Millis, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -60,5 +60,17 @@ pub struct JoinConfig {
 impl Default for JoinConfig {
     fn default() -> Self {
         Self { directory: None, disk_budget_gb: 10.0 }
+    }
+}
+
+impl LabelsConfig {
+    /// For how long after a prediction its label may yet be settled.
+    pub fn wait(&self) -> Millis {
+        self.topic
+            .as_ref()
+            .map(|_| self.max_delay)
+            .max(self.assume.as_ref().map(|assume| assume.after))
+            .unwrap_or_default()
+            .0
     }
 }

@@ -63,6 +63,7 @@ pub enum Time {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Clock {
     partitions: i32,
+    reported_at: Millis,
     marks: BTreeMap<i32, Mark>,
     /// A time that the busy partitions reached, and the wall clock then. It holds once the idle ones are known to have
     /// been empty after that, so the silence of a dead owner is a stall and not idleness.
@@ -72,7 +73,7 @@ pub struct Clock {
 
 impl Default for Clock {
     fn default() -> Self {
-        Self { partitions: 0, marks: BTreeMap::new(), proposed: None, time: Time::Until(NEVER) }
+        Self { partitions: 0, reported_at: NEVER, marks: BTreeMap::new(), proposed: None, time: Time::Until(NEVER) }
     }
 }
 
@@ -84,8 +85,12 @@ impl Clock {
     }
 
     pub fn report(&mut self, progress: &Progress) {
-        self.partitions = self.partitions.max(progress.partitions);
+        if progress.at >= self.reported_at || progress.partitions > self.partitions {
+            (self.partitions, self.reported_at) = (progress.partitions, progress.at.max(self.reported_at));
+        }
         self.marks.extend(&progress.marks);
+        // A topic can be made again with fewer partitions.
+        self.marks.split_off(&self.partitions);
         let so_far = if let Time::Until(time) = self.time { time } else { NEVER };
         self.time = Time::Until(so_far);
         if (0..self.partitions).any(|partition| !self.marks.contains_key(&partition)) {
@@ -135,13 +140,11 @@ impl Clocks {
             .for_each(|clock| clock.get_or_insert_default().report(progress));
     }
 
-    /// The slowest lane's `time`.
-    pub fn joined(&self, time: impl Fn(&Clock) -> Time) -> Time {
-        self.lanes
-            .iter()
-            .map(|clock| clock.as_ref().map_or(Time::Until(NEVER), &time))
-            .min()
-            .unwrap_or(Time::Until(NEVER))
+    /// The slowest lane's `time`. An end that a lane reported before `events` last did is that of an earlier run.
+    pub fn joined(&self, events: &Clock, time: impl Fn(&Clock) -> Time) -> Time {
+        let is_current = |clock: &&Clock| clock.time != Time::End || clock.reported_at >= events.reported_at;
+        let lane = |clock: &Option<Clock>| clock.as_ref().filter(is_current).map_or(Time::Until(NEVER), &time);
+        self.lanes.iter().map(lane).min().unwrap_or(Time::Until(NEVER))
     }
 }
 

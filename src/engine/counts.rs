@@ -11,6 +11,8 @@ pub struct Counts {
     pub accepted: u64,
     /// Events whose pane had closed in their own partition. They join it for later checks.
     pub late: u64,
+    /// Events of either outcome that came after their pane's check, as they can in a partition that was idle.
+    pub after_check: u64,
     pub refused: BTreeMap<Reason, u64>,
     pub labels: BTreeMap<LabelOutcome, u64>,
 }
@@ -66,6 +68,7 @@ impl Counts {
         other.labels.iter().for_each(|(&outcome, &labels)| self.label(outcome, labels));
         self.accepted += other.accepted;
         self.late += other.late;
+        self.after_check += other.after_check;
         other.refused.iter().for_each(|(&reason, &events)| self.refuse(reason, events));
     }
 

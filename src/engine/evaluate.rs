@@ -28,7 +28,14 @@ impl Evaluator {
     /// on the order of the messages alone.
     pub fn apply(&mut self, message: Message, plans: &Plans) {
         match message {
-            Message::Part(part) if plans.contains_key(&part.model) => self.monitor(&part.model.clone()).absorb(part),
+            Message::Part(part) if plans.contains_key(&part.model) => {
+                let model = part.model.clone();
+                let after_check = self.monitor(&model).missed_by(&part);
+                self.monitor(&model).absorb(part);
+                if after_check > 0 {
+                    self.apply(Message::Counts { model, counts: Counts { after_check, ..Counts::default() } }, plans);
+                }
+            }
             Message::Counts { model, counts } if model.is_empty() || plans.contains_key(&model) => {
                 self.counts.entry(model.clone()).or_default().merge(&counts);
                 self.changed.insert(StateKey::Counts(model));
@@ -57,13 +64,12 @@ impl Evaluator {
         let model = &timeline.newest().model;
         let events = self.clocks.get(&model.topic)?;
         let Some(topic) = &model.labels.topic else { return Some(Times::both(events.direct.time)) };
-        let labels = self
-            .clocks
-            .get(topic)
-            .map_or(Time::Until(NEVER), |clocks| clocks.joined(|clock| clock.unless_idle().unwrap_or(Time::End)));
+        let labels = self.clocks.get(topic).map_or(Time::Until(NEVER), |clocks| {
+            clocks.joined(&events.direct, |clock| clock.unless_idle().unwrap_or(Time::End))
+        });
         Some(Times {
             events: events.direct.time,
-            labels: labels.min(events.joined(|clock| clock.time)),
+            labels: labels.min(events.joined(&events.direct, |clock| clock.time)),
             in_step: self.in_step,
         })
     }

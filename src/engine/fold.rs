@@ -120,10 +120,18 @@ impl Folder {
     /// Takes a batch of labels that came apart from their predictions.
     pub fn add_labels(&mut self, timeline: &Timeline, batch: &Batch, counts: &mut Counts) {
         let (truths, entries) = (Truths::of(batch), self.entries(timeline));
+        // A label such as "pending" must not take the place of the real one.
+        let is_usable = |truth: &&[f64]| {
+            timeline
+                .newest()
+                .profiles()
+                .flat_map(|profile| &profile.basis.scorecard)
+                .any(|scorecard| scorecard.accepts(truth))
+        };
         for (row, (id, &time)) in
             (0..).zip(batch.texts(Role::Id.name()).into_iter().flatten().zip(batch.times.values()))
         {
-            match id.filter(|id| !id.is_empty()).zip(truths.row(row)) {
+            match id.filter(|id| !id.is_empty()).zip(truths.row(row).filter(is_usable)) {
                 Some((id, truth)) => entries.push_label(id, time, truth),
                 None => counts.label(LabelOutcome::Unusable, 1),
             }

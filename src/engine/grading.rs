@@ -1,20 +1,23 @@
 //! Which predictions of a version to judge by their labels, at each check.
 //!
 //! Quality belongs to the time of the prediction, so its windows end at a *frontier*: the newest pane whose labels have
-//! come about as far as any pane's lately has. With labels a week late, it trails the checks by a week.
+//! come far enough. With labels a week late, it trails the checks by a week. When some labels come at once and the
+//! rest much later, a second frontier follows the rest.
 
 use std::collections::{BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+use crate::alerts::Concern;
 use crate::config::ModelConfig;
 use crate::judge::{Assessment, Judge, Memory};
 use crate::quality::{LABELLED, PREDICTIONS, Scorecard};
 use crate::summary::{Windows, floats};
 use crate::time::{DAY, HOUR, Millis};
 
-/// A pane is ready at this share of the best readiness that was seen within `REMEMBERED`, which spans a daily batch.
-const READY: f64 = 0.25;
+/// A pane is ready for each frontier at this share of the best readiness seen within `REMEMBERED`, which spans a daily batch.
+const READY: [f64; 2] = [0.25, 0.8];
+const REMEMBERED_SPANS: usize = 32;
 const REMEMBERED: Millis = DAY + 2 * HOUR;
 /// Readiness is taken over a pane and as many before it as hold this many predictions.
 const SAMPLE: i64 = 200;
@@ -23,14 +26,24 @@ const STEP_PANES: i64 = 12;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Grading {
+    /// The one that follows the first labels, and the one that follows the bulk.
+    fronts: [Front; 2],
+    best: Option<(f64, Millis)>,
+    /// The times at which the first frontier had concerns, which the second is not to raise again.
+    troubled: VecDeque<(Millis, Millis)>,
+    /// What the labels last said of quality when it was normal, and the end of the predictions that they said it of.
+    steady: Option<(String, Millis)>,
+    /// The latest check that had labels to judge.
+    pub judged_at: Option<Millis>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Front {
     memory: Memory,
     /// Where the windows end, and where they are on their way to.
     frontier: Option<Millis>,
     target: Option<Millis>,
-    best: Option<(f64, Millis)>,
-    concerns: usize,
-    /// What the labels last said of quality when it was normal, and the end of the predictions that they said it of.
-    steady: Option<(String, Millis)>,
+    concerns: Vec<Concern>,
 }
 
 /// One check of one version's labels.
@@ -71,65 +84,13 @@ impl Session<'_> {
     }
 }
 
-impl Grading {
-    /// Moves the frontier, and judges the windows at each step. Stops early when a new concern is to be announced.
-    pub fn check(&mut self, mut session: Session, windows: &mut Windows) -> Vec<Assessment> {
-        let pane = session.model.check_every.0;
-        // A prediction without a label is not yet known to have the assumed one.
-        let ripe = session.now - session.model.labels.assume.as_ref().map_or(0, |assume| assume.after.0);
-        let newest = crate::time::pane_start(ripe, pane) - pane;
-        session.gained.retain(|&start| start <= newest);
-        session.gained.extend(
-            windows.panes(newest..newest + 1).filter(|(_, pane)| pane.summary.rows() > 0).map(|(start, _)| start),
-        );
-        if let Some(&first) = session.gained.first() {
-            self.aim(
-                &session,
-                session.readiness(
-                    windows,
-                    first.min(self.frontier.map_or(first, |frontier| frontier - pane)),
-                    newest + 1,
-                ),
-            );
-        }
-
-        let reach = session.judge.reach();
-        let has_changed =
-            self.frontier.is_some_and(|frontier| session.gained.range(frontier - reach..frontier).next().is_some());
-        let mut assessments = Vec::new();
-        while let Some(end) =
-            self.next_step(windows, pane).or(self.frontier.filter(|_| has_changed && assessments.is_empty()))
-        {
-            let assessment = session.judge.check(windows, end, &mut self.memory, session.with_figures);
-            let is_news = assessment.concerns.len() > std::mem::replace(&mut self.concerns, assessment.concerns.len());
-            (self.frontier, self.steady) = (Some(end), assessment.steady.clone().map(|sentence| (sentence, end)));
-            assessments.push(assessment);
-            if is_news {
-                break;
-            }
-        }
-        assessments
-    }
-
-    fn aim(&mut self, session: &Session, readiness: Vec<(Millis, f64)>) {
-        let pane = session.model.check_every.0;
-        let gaining = readiness.iter().filter(|(end, _)| session.gained.contains(&(end - pane)));
-        let seen = gaining.map(|&(_, readiness)| readiness).fold(0.0, f64::max);
-        let best = self
-            .best
-            .filter(|&(best, at)| best > seen && session.now - at <= REMEMBERED)
-            .unwrap_or((seen, session.now));
-        self.best = Some(best);
-        let mut ready = readiness
-            .iter()
-            .filter(|&&(_, readiness)| readiness > 0.0 && readiness >= READY * best.0)
-            .map(|&(end, _)| end);
+impl Front {
+    /// Aims at the last of the ends that are ready. `is_best_new` allows it to go back: a trickle of early labels can
+    /// draw it far ahead of the bulk, once that comes.
+    fn aim(&mut self, mut ready: impl DoubleEndedIterator<Item = Millis>, is_best_new: bool, pane: Millis) {
         let (Some(first), last) = (ready.next(), ready.next_back()) else { return };
         let last = last.unwrap_or(first);
-        // A trickle of early labels can draw the frontier far ahead of the bulk, once that comes.
-        let has_overshot =
-            best.1 == session.now && self.frontier.is_some_and(|frontier| frontier > last + STEP_PANES * pane);
-        if self.frontier.is_none() || has_overshot {
+        if self.frontier.is_none_or(|frontier| is_best_new && frontier > last + STEP_PANES * pane) {
             (self.frontier, self.target) = (Some(first - pane), None);
         }
         self.target = self.target.max(Some(last));
@@ -142,25 +103,117 @@ impl Grading {
         Some(ends.take_while(|&end| end < first + STEP_PANES * pane).last().unwrap_or(first))
     }
 
+    /// Moves on, and judges the windows at each step. Stops early when a new concern is to be announced.
+    fn advance(&mut self, session: &Session, windows: &mut Windows) -> Vec<Assessment> {
+        let (pane, reach, mut assessments) = (session.model.check_every.0, session.judge.reach(), Vec::new());
+        let again = self.frontier.filter(|frontier| session.gained.range(frontier - reach..*frontier).next().is_some());
+        while let Some(end) = self.next_step(windows, pane).or(again.filter(|_| assessments.is_empty())) {
+            let mut assessment = session.judge.check(windows, end, &mut self.memory, session.with_figures);
+            let is_news = assessment.concerns.len() > self.concerns.len();
+            (self.frontier, self.concerns) = (Some(end), std::mem::take(&mut assessment.concerns));
+            assessments.push(assessment);
+            if is_news {
+                return assessments;
+            }
+        }
+        self.frontier = self.frontier.max(self.target);
+        assessments
+    }
+}
+
+impl Grading {
+    /// The assessments of this check, if any labels could be judged. The last has the concerns of both frontiers.
+    pub fn check(&mut self, mut session: Session, windows: &mut Windows) -> Vec<Assessment> {
+        self.aim(&mut session, windows);
+        let [first, bulk] = &mut self.fronts;
+        let mut latest = first.advance(&session, windows);
+        if let Some(assessment) = latest.last() {
+            self.steady = assessment.steady.clone().zip(first.frontier);
+        }
+        // The first frontier's own long windows reach back over a short lag.
+        let lags =
+            bulk.target.zip(first.frontier).is_some_and(|(target, ahead)| 2 * (ahead - target) > session.judge.reach());
+        let mut assessments = if lags { bulk.advance(&session, windows) } else { Vec::new() };
+        if !lags {
+            *bulk = Front { frontier: bulk.target, target: bulk.target, ..Front::default() };
+        }
+        assessments.append(&mut latest);
+        if let Some(last) = assessments.last_mut() {
+            (last.concerns, self.judged_at) = (self.concerns(), Some(session.now));
+        }
+        assessments
+    }
+
+    fn aim(&mut self, session: &mut Session, windows: &Windows) {
+        let pane = session.model.check_every.0;
+        // A prediction without a label is not yet known to have the assumed one.
+        let ripe = session.now - session.model.labels.assume.as_ref().map_or(0, |assume| assume.after.0);
+        let newest = crate::time::pane_start(ripe, pane) - pane;
+        session.gained.retain(|&start| start <= newest);
+        session.gained.extend(
+            windows.panes(newest..newest + 1).filter(|(_, pane)| pane.summary.rows() > 0).map(|(start, _)| start),
+        );
+        let Some(&first) = session.gained.first() else { return };
+        let from = self.fronts[0].frontier.map_or(first, |frontier| first.min(frontier - pane));
+        let readiness = session.readiness(windows, from, newest + 1);
+
+        let gaining = readiness.iter().filter(|(end, _)| session.gained.contains(&(end - pane)));
+        let seen = gaining.map(|&(_, readiness)| readiness).fold(0.0, f64::max);
+        let (best, at) = self
+            .best
+            .filter(|&(best, at)| best > seen && session.now - at <= REMEMBERED)
+            .unwrap_or((seen, session.now));
+        self.best = Some((best, at));
+        for (front, share) in self.fronts.iter_mut().zip(READY) {
+            let ready = readiness.iter().filter(|&&(_, readiness)| readiness > 0.0 && readiness >= share * best);
+            front.aim(ready.map(|&(end, _)| end), at == session.now, pane);
+        }
+    }
+
+    fn concerns(&mut self) -> Vec<Concern> {
+        let [first, bulk] = &self.fronts;
+        if let Some((start, end)) =
+            first.concerns.iter().map(|concern| concern.window.start.0).max().zip(first.frontier)
+        {
+            let earlier = self.troubled.pop_back_if(|span| span.1 >= start);
+            self.troubled.push_back((earlier.map_or(start, |span| span.0.min(start)), end));
+            self.troubled.drain(..self.troubled.len().saturating_sub(REMEMBERED_SPANS));
+        }
+        let is_news = |concern: &&Concern| {
+            let is_known =
+                self.troubled.iter().any(|&(start, end)| concern.window.start.0 < end && start < concern.window.end.0);
+            !is_known
+                && first.concerns.iter().all(|other| (other.kind, &other.segment) != (concern.kind, &concern.segment))
+        };
+        first.concerns.iter().chain(bulk.concerns.iter().filter(is_news)).cloned().collect()
+    }
+
+    /// Whether the labels of the predictions up to `end` have come, and nothing has happened for a while.
+    pub fn is_done(&self, end: Millis, now: Millis, pane: Millis) -> bool {
+        self.fronts[0].frontier >= Some(end - STEP_PANES * pane)
+            && self.judged_at.is_some_and(|at| now - at >= STEP_PANES * pane)
+    }
+
     /// What the labels say of the predictions up to `end`, if they reach that far and find quality normal.
     pub fn steady(&self, end: Millis) -> Option<&str> {
         self.steady.as_ref().filter(|(_, until)| *until >= end).map(|(sentence, _)| sentence.as_str())
     }
 
     pub fn is_catching_up(&self) -> bool {
-        self.frontier < self.target
+        self.fronts.iter().any(|front| front.frontier < front.target)
     }
 
     /// Forgets the panes that can neither gain labels nor be in a window, and returns how many of their predictions
     /// never had a label.
     pub fn forget_old(&self, model: &ModelConfig, reach: Millis, now: Millis, windows: &mut Windows) -> u64 {
-        let wait = model
-            .labels
-            .topic
-            .as_ref()
-            .map_or(0, |_| model.labels.max_delay.0)
-            .max(model.labels.assume.as_ref().map_or(0, |assume| assume.after.0));
-        let oldest = (now - wait).min(self.frontier.filter(|_| self.is_catching_up()).unwrap_or(Millis::MAX)) - reach;
+        let wait = model.labels.wait();
+        let oldest = self
+            .fronts
+            .iter()
+            .filter(|front| front.frontier < front.target)
+            .filter_map(|front| front.frontier)
+            .fold(now - wait, Millis::min)
+            - reach;
         let counts = windows.panes(Millis::MIN..oldest).map(|(_, pane)| pane.summary.unpack(PREDICTIONS + 1));
         let unlabelled = counts.map(|counts| (counts[PREDICTIONS] - counts[LABELLED]).max(0) as u64).sum();
         windows.forget_before(oldest);

@@ -82,7 +82,10 @@ impl Intake {
         }
         let event = match self.events.decode(payload, kafka_time, now) {
             Ok(event) => event,
-            Err(refusal) if refusal.reason == Reason::Label && !self.labels.timelines.is_empty() => {
+            Err(refusal)
+                if matches!(refusal.reason, Reason::Label | Reason::OtherModel)
+                    && !self.labels.timelines.is_empty() =>
+            {
                 return self.label(payload, kafka_time, now).map(drop);
             }
             Err(refusal) => {

@@ -1,6 +1,6 @@
 //! One model's checks and incidents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +63,10 @@ struct State {
     incidents: Incidents,
 }
 
+fn is_about_events(kind: Kind) -> bool {
+    kind != Kind::Traffic && !kind.needs_labels()
+}
+
 fn named(version: &str) -> Option<&str> {
     Some(version).filter(|version| !version.is_empty())
 }
@@ -95,6 +99,11 @@ impl Monitor {
         Self { model: model.to_owned(), state: State::default(), state_changed: false, shelf: Shelf::default() }
     }
 
+    /// The events of a part that come after their pane's check.
+    pub fn missed_by(&self, part: &Part) -> u64 {
+        if part.sheet == Sheet::Events && Some(part.start) < self.state.next { part.summary.rows() as u64 } else { 0 }
+    }
+
     pub fn absorb(&mut self, part: Part) {
         self.shelf.absorb(part);
     }
@@ -115,13 +124,20 @@ impl Monitor {
         let has_labels = self.shelf.first_arrival().is_some()
             || self.state.roster.0.values().any(|version| version.grading.is_catching_up());
         let is_level = self.state.next_graded == self.state.next && !has_labels;
-        let graded = self.state.next_graded.filter(|_| !is_level).unwrap_or(start);
+        let mut graded = self.state.next_graded.filter(|_| !is_level).unwrap_or(start);
 
         let end = |start: Millis| pane_start(start, timeline.at(start).pane()) + timeline.at(start).pane();
         let is_due = |start: Millis, time: Time, has_more: bool| match time {
             Time::Until(time) => end(start) + timeline.at(start).model.lateness.0 <= time,
             Time::End => has_more,
         };
+        // The checks of labels skip a long gap too, up to the next that arrived.
+        let resumed = self.shelf.first_arrival().map_or(start, |arrival| arrival.min(start));
+        if (resumed - graded) / timeline.at(graded).pane() > limits::EMPTY_CHECKS.into()
+            && is_due(resumed, times.labels, true)
+        {
+            graded = resumed;
+        }
         let events_due = is_due(start, times.events, waiting.is_some());
         let labels_due = is_due(graded, times.labels, graded < start || waiting.is_some() || has_labels);
         let is_finished = times.events == Time::End && !events_due;
@@ -185,31 +201,48 @@ impl Monitor {
             check.view.versions.push(VersionView::new(None, &blocks, Vec::new()));
             check.publish(&self.model, "", blocks);
         }
-        for retired in self.state.roster.follow(plan, &events) {
-            let ending = |alert: &Alert| (alert.kind != Kind::Traffic).then_some(Resolution::Retired);
+        for retired in self.state.roster.follow(plan, end, &events) {
+            let ending = |alert: &Alert| is_about_events(alert.kind).then_some(Resolution::Retired);
             check.alerts.extend(
                 self.state.incidents.update(&occasion(&self.model, &retired, newest.end, newest, &ending), Vec::new()),
             );
         }
-        self.shelf
-            .tidy(end, |name, profile| self.state.roster.0.get(name).is_some_and(|version| version.profile == profile));
+        let is_watched = |sheet: Sheet, name: &str, profile: u64| {
+            let version = self.state.roster.0.get(name).filter(|version| version.profile == profile);
+            version.is_some_and(|version| sheet == Sheet::Labels || version.retired_after.is_none())
+        };
+        self.shelf.tidy(end, is_watched);
     }
 
     fn check_events(&mut self, plan: &Plan, end: Millis, check: &mut Check) {
         check.judged = Some(false);
-        for (name, version) in &mut self.state.roster.0 {
+        for (name, version) in self.state.roster.0.iter_mut().filter(|(_, version)| version.retired_after.is_none()) {
             let (judge, windows) =
                 (plan.edition(name).judge(&plan.model), self.shelf.windows(Sheet::Events, name, version.profile));
             let mut assessment = judge.check(windows, end, &mut version.memory, check.with_figures);
             windows.forget_before(end - judge.reach());
-            let graded = self.state.incidents.standing().iter().filter(|alert| alert.version.as_deref() == named(name));
+            // What labels said more than a window ago says nothing of a drift that is going on now.
+            let is_current = version.grading.judged_at >= Some(end - judge.reach());
+            let graded = self
+                .state
+                .incidents
+                .standing()
+                .iter()
+                .filter(|alert| is_current && alert.version.as_deref() == named(name));
             impact::assign(
                 &mut assessment.concerns,
                 graded,
                 version.grading.steady(end).or(assessment.steady.as_deref()),
             );
-            let is_own = |kind: Kind| kind != Kind::Traffic && !kind.needs_labels();
-            check.alerts.extend(announce(&mut self.state.incidents, plan, name, Moment(end), &mut assessment, is_own));
+
+            check.alerts.extend(announce(
+                &mut self.state.incidents,
+                plan,
+                name,
+                Moment(end),
+                &mut assessment,
+                is_about_events,
+            ));
             check.judged = check.judged.max(Some(assessment.judged));
             check.view.versions.push(VersionView::new(named(name), &assessment.blocks, assessment.ratios));
             check.publish(&self.model, name, assessment.blocks);
@@ -244,20 +277,25 @@ impl Monitor {
             }
             assessments.into_iter().for_each(|assessment| check.publish(&self.model, name, assessment.blocks));
         }
+        self.state.roster.release(plan, now);
+        // These endings need no new label.
+        let ending = |alert: &Alert| {
+            let name = alert.version.as_deref().unwrap_or_default();
+            match alert.kind {
+                kind if !kind.needs_labels() => None,
+                kind if plan.model.alerts.off.contains(&kind) => Some(Resolution::Silenced),
+                _ => (!self.state.roster.0.contains_key(name) || plan.edition(name).profile.labels.is_none())
+                    .then_some(Resolution::Retired),
+            }
+        };
+        check.alerts.extend(self.state.incidents.end_all(&self.model, WindowSpan::new(now..now, 0), &ending));
     }
 
     /// Resolves every incident and deletes all that is stored, for a model that has left the config.
     pub fn retire(mut self) -> (Vec<Alert>, Vec<Change>) {
         let end = self.state.next.unwrap_or_default();
-        let versions: BTreeSet<_> =
-            self.state.incidents.standing().iter().map(|alert| alert.version.clone().unwrap_or_default()).collect();
-        let resolve = |version: String| {
-            let occasion = occasion(&self.model, &version, Moment(end), WindowSpan::new(end..end, 0), &|_| {
-                Some(Resolution::Retired)
-            });
-            self.state.incidents.update(&occasion, Vec::new())
-        };
-        let alerts = versions.into_iter().flat_map(resolve).collect();
+        let alerts =
+            self.state.incidents.end_all(&self.model, WindowSpan::new(end..end, 0), &|_| Some(Resolution::Retired));
         self.shelf.clear();
         let mut changes = self.shelf.take_changes(&self.model);
         changes.push((StateKey::Monitor(self.model), None));
@@ -302,6 +340,13 @@ fn announce(
         kind if !is_own(kind) => None,
         kind if plan.model.alerts.off.contains(&kind) => Some(Resolution::Silenced),
         kind if assessment.silenced.contains(&(kind, alert.segment.clone().pop_first())) => Some(Resolution::Silenced),
+        _ if assessment.deserted.contains(&alert.segment.clone().pop_first()) => Some(Resolution::Retired),
+        // One that was carried over from an earlier profile waits until a window as long as its own has been seen.
+        _ if alert.opened_at.0 <= assessment.since
+            && assessment.newest.end.0 - assessment.since < alert.window.end.0 - alert.window.start.0 =>
+        {
+            None
+        }
         _ => assessment.judged.then_some(Resolution::Recovered),
     };
     incidents.update(&occasion(&plan.model.name, version, checked_at, assessment.newest, &ending), concerns)

@@ -6,9 +6,12 @@ use super::{Part, Sheet};
 use crate::summary::Summary;
 use crate::time::Millis;
 
+/// A summary with its model and version.
+type Owned = (String, String, Summary);
+
 pub struct Panes {
-    /// By profile, sheet and start, then with their model and version.
-    open: BTreeMap<(u64, Sheet, Millis), Vec<(String, String, Summary)>>,
+    /// By profile, sheet and start.
+    open: BTreeMap<(u64, Sheet, Millis), Vec<Owned>>,
     open_cells: usize,
     most_cells: usize,
     closed: Vec<Part>,
@@ -47,7 +50,7 @@ impl Panes {
 
     fn close(&mut self) {
         for ((profile, sheet, start), owners) in std::mem::take(&mut self.open) {
-            let part = |(model, version, summary): (String, String, Summary)| Part {
+            let part = |(model, version, summary): Owned| Part {
                 model,
                 version,
                 profile,

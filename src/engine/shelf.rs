@@ -41,11 +41,11 @@ impl Shelf {
     }
 
     /// Forgets the panes before `end` of the series that are not being watched.
-    pub fn tidy(&mut self, end: Millis, is_watched: impl Fn(&str, u64) -> bool) {
-        for ((_, version, profile), windows) in
+    pub fn tidy(&mut self, end: Millis, is_watched: impl Fn(Sheet, &str, u64) -> bool) {
+        for ((sheet, version, profile), windows) in
             self.series.range_mut(..(Sheet::Arriving(Millis::MIN), String::new(), 0))
         {
-            if !is_watched(version, *profile) {
+            if !is_watched(*sheet, version, *profile) {
                 windows.rest();
                 windows.forget_before(end);
             }

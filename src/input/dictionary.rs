@@ -51,6 +51,18 @@ impl Dictionary {
         })
     }
 
+    pub fn names(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Forgets the names that none of these codes stands for, and renumbers the codes.
+    pub fn keep_only<'a>(&mut self, codes: impl Iterator<Item = &'a mut u64>) {
+        let old = std::mem::take(self);
+        codes.for_each(|code| {
+            *code = old.names[*code as usize].as_ref().map_or(*code, |name| self.code(name.as_bytes()).into())
+        });
+    }
+
     pub fn finish(&mut self, codes: Vec<u32>) -> Categories {
         let names = self.array.get_or_insert_with(|| self.names.iter().collect()).clone();
         if self.names.len() > KEPT_BETWEEN_BATCHES {

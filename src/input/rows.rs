@@ -78,6 +78,7 @@ pub struct Rows {
     open_row: usize,
     dictionaries: Vec<Dictionary>,
     text: String,
+    kept_text: usize,
 }
 
 impl Rows {
@@ -99,7 +100,7 @@ impl Rows {
             target
         };
         let targets = schema.inputs.iter().map(|input| &input.kind).map(target).collect();
-        Self { schema, targets, blank, cells: Vec::new(), open_row: 0, dictionaries, text: String::new() }
+        Self { schema, targets, blank, cells: Vec::new(), open_row: 0, dictionaries, text: String::new(), kept_text: 0 }
     }
 
     pub fn schema(&self) -> &Arc<Schema> {
@@ -116,7 +117,9 @@ impl Rows {
             let place = places.entry(path.as_bytes().into()).or_insert(unused);
             (place.target, place.sign) = (target, sign);
         };
-        add(self.schema.path_of(Role::Label), Target::Skip, Sign::Label);
+        [self.schema.path_of(Role::Label), &self.schema.later_label_path]
+            .into_iter()
+            .for_each(|path| add(path, Target::Skip, Sign::Label));
         add(self.schema.path_of(Role::Timestamp), Target::Time, Sign::Timestamp);
         add(self.schema.path_of(Role::Model), Target::Model, Sign::Nothing);
         for (input, &target) in self.schema.inputs.iter().zip(&self.targets) {
@@ -141,8 +144,26 @@ impl Rows {
     /// Starts a row, dropping one that was begun and not kept.
     #[inline]
     pub fn begin(&mut self) {
-        self.cells.truncate(self.open_row);
+        if self.cells.len() > self.open_row {
+            self.drop_open_row();
+        }
+
         self.cells.extend_from_slice(&self.blank);
+    }
+
+    /// Rows that are refused must leave nothing behind, for there may be no end to them.
+    #[cold]
+    fn drop_open_row(&mut self) {
+        const SPARE_NAMES: usize = 2048;
+        self.cells.truncate(self.open_row);
+        self.text.truncate(self.kept_text);
+        for &target in &self.targets {
+            let Target::Category { cell, dictionary } = target else { continue };
+            let (dictionary, width) = (&mut self.dictionaries[dictionary as usize], self.blank.len());
+            if dictionary.names() > SPARE_NAMES + 2 * self.open_row / width {
+                dictionary.keep_only(self.cells.iter_mut().skip(cell as usize).step_by(width));
+            }
+        }
     }
 
     /// The time of the open row, which is [`NO_TIME`] when it has none; or why the row is no event of this model.
@@ -157,7 +178,7 @@ impl Rows {
     #[inline]
     pub fn keep(&mut self, time: Millis) {
         self.cells[self.open_row + TIME_CELL] = time as u64;
-        self.open_row = self.cells.len();
+        (self.open_row, self.kept_text) = (self.cells.len(), self.text.len());
     }
 
     pub fn is_empty(&self) -> bool {
@@ -262,7 +283,8 @@ impl Rows {
         };
         let columns = self.targets.iter().map(column).collect();
         let times = Int64Array::from(cells(TIME_CELL as u32).map(|time| time as Millis).collect::<Vec<_>>());
-        self.open_row = 0;
+        (self.open_row, self.kept_text) = (0, 0);
+        self.cells.clear();
         self.text.clear();
         Batch { schema: self.schema.clone(), times, columns }
     }

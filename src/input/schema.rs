@@ -56,6 +56,8 @@ pub struct Schema {
     pub model: String,
     /// Whether it reads labels that come apart from their predictions.
     pub is_for_labels: bool,
+    /// Where such a label has its value.
+    pub later_label_path: String,
     /// The first is always the version.
     pub inputs: Vec<Input>,
     role_paths: [String; Role::ALL.len()],
@@ -75,6 +77,12 @@ impl Schema {
         Self {
             model: config.name.clone(),
             is_for_labels: false,
+            later_label_path: config
+                .labels
+                .fields
+                .get(&Role::Label)
+                .map_or(config.path_of(Role::Label), String::as_str)
+                .to_owned(),
             inputs,
             role_paths: Role::ALL.map(|role| config.path_of(role).to_owned()),
             by_name,

@@ -71,6 +71,8 @@ pub struct Gauge {
     /// The deviation less what chance adds to it, and how precisely that is known.
     pub net: f64,
     pub sd: f64,
+    /// What chance adds to its square, which only a divergence has.
+    pub bias: f64,
     /// The deviations, downwards and upwards, past which it alerts.
     pub limits: [f64; 2],
     /// The net deviation of the recent past, where the limit builds on that.
@@ -134,6 +136,7 @@ impl Case<'_> {
             standing: Standing::Insufficient,
             net: 0.0,
             sd: 0.0,
+            bias: 0.0,
             limits: [f64::INFINITY; 2],
             past: 0.0,
         };
@@ -145,6 +148,7 @@ impl Case<'_> {
             noise.net(reading.deviation),
             (noise.sd().powi(2) + f64::from(variation.sd).powi(2)).sqrt(),
         );
+        gauge.bias = noise.bias();
         if let Some(threshold) = signal.fixed {
             gauge.limits[1] = reading.scale.deviation(threshold);
             return gauge;

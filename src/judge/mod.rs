@@ -59,6 +59,10 @@ pub struct Assessment {
     pub concerns: Vec<Concern>,
     /// The kinds and segments with troubles that are muted, switched off or covered by the whole model's incident.
     pub silenced: BTreeSet<(Kind, Option<(String, String)>)>,
+    /// The segments that have had no event in the longest window, although the model has.
+    pub deserted: BTreeSet<Option<(String, String)>>,
+    /// The start of the first pane that was judged against this profile.
+    pub since: Millis,
     /// Whether any window had events enough.
     pub judged: bool,
     pub newest: WindowSpan,
@@ -128,6 +132,12 @@ impl Judge {
         }
         let is_new = memory.until.replace(end).is_none_or(|until| until < end);
         let hearing = Hearing::hold(self, windows, memory, with_figures);
+        let is_empty =
+            |slice: usize| hearing.slices[slice].sights.last().is_some_and(|longest| longest.cells[0] == 0.0);
+        let is_deserted = |slice: usize| is_empty(slice) && !is_empty(0);
+        memory.troubles.retain(|&(slice, _), _| !is_deserted(slice));
+        let deserted =
+            (1..self.shape.slices).filter(|&slice| is_deserted(slice)).map(|slice| self.segment(slice)).collect();
         let (concerns, silenced) = hearing.blame(memory);
         let (blocks, ratios) =
             if with_figures { (hearing.blocks(memory), hearing.ratios(memory)) } else { Default::default() };
@@ -139,6 +149,8 @@ impl Judge {
         Assessment {
             concerns,
             silenced,
+            deserted,
+            since: memory.since.unwrap_or(end),
             judged,
             newest: whole.sights[0].window_span(self),
             steady: hearing.reassurance(memory),

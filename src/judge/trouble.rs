@@ -53,8 +53,10 @@ pub enum Verdict {
 }
 
 fn rules_out(gauge: &Gauge, direction: f64, level: f64, past: f64) -> bool {
-    let shown = direction * gauge.net;
-    gauge.standing == Standing::Judged && shown - past < (level - past) / 2.0 && level - shown > RULES_OUT * gauge.sd
+    let (Standing::Judged, Some(reading)) = (gauge.standing, gauge.reading) else { return false };
+    let expected = (level * level + gauge.bias).sqrt();
+    direction * gauge.net - past < (level - past) / 2.0
+        && expected - direction * reading.deviation > RULES_OUT * gauge.sd
 }
 
 /// Judges the windows, shortest first. Takes the say from long ones that a shorter one rules out.

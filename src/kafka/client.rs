@@ -233,7 +233,15 @@ pub fn look_up<'a, C: ConsumerContext>(
     if asked.count() == 0 {
         return Ok(found);
     }
-    for answer in client.offsets_for_times(asked, TIMEOUT).context("cannot look up offsets")?.elements() {
+    let started = Instant::now();
+    let answers = loop {
+        match client.offsets_for_times(asked.clone(), TIMEOUT) {
+            // A partition that is new, or is changing its leader, refuses for a moment.
+            Err(_) if started.elapsed() < TIMEOUT => std::thread::sleep(Duration::from_millis(100)),
+            answers => break answers.context("cannot look up offsets")?,
+        }
+    };
+    for answer in answers.elements() {
         answer.error().with_context(|| format!("cannot look up the offsets of {}", answer.topic()))?;
         if let Offset::Offset(offset) = answer.offset() {
             found.insert((answer.topic().to_owned(), answer.partition()), offset);

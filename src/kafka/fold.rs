@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rdkafka::Offset;
 
 use super::chunks::RECORD_BYTES;
@@ -19,7 +19,7 @@ use crate::config::Start;
 use crate::engine::clock::{Mark, NEVER, Progress};
 use crate::engine::{Intake, Message, Plans};
 use crate::input::Reason;
-use crate::time::{Millis, SECOND, wall_clock};
+use crate::time::{DAY, Millis, SECOND, wall_clock};
 
 const FLUSH_EVERY: Millis = SECOND;
 /// A pane that closes is flushed at once, but in a backlog no more often than this.
@@ -89,13 +89,21 @@ impl<'a> Fold<'a> {
         let longest =
             self.plans.values().map(|timeline| timeline.newest().model.longest_window()).max().unwrap_or_default();
         let since = match self.shared.cluster.0.start {
-            Some(Start::Earliest) => return Ok(BTreeMap::new()),
+            Some(Start::Earliest) if !is_first_start || self.is_newly_deployed()? => {
+                return look_up(probe, unread(), Offset::Beginning);
+            }
             Some(Start::Latest) if is_first_start => return look_up(probe, unread(), Offset::End),
             _ => wall_clock() - longest,
         };
         let mut offsets = look_up(probe, unread(), Offset::End)?;
         offsets.extend(look_up(probe, unread(), Offset::Offset(since.max(0)))?);
         Ok(offsets)
+    }
+
+    /// An older deployment without offsets has lost them by being away, and has counted the old events already.
+    fn is_newly_deployed(&self) -> Result<bool> {
+        let plans = (self.shared.topics.plans.clone(), 0);
+        Ok(look_up(&self.shared.probe, [&plans], Offset::Offset(wall_clock() - DAY))?.get(&plans) == Some(&0))
     }
 
     fn is_at_end(&self, member: &Member) -> bool {
@@ -124,6 +132,10 @@ impl<'a> Fold<'a> {
     /// Finds which partitions are read to their end, and how far the others lag.
     fn probe(&mut self, member: &Member, now: Millis) -> Result<()> {
         let ends = look_up(&self.shared.probe, self.feeds.keys(), Offset::End)?;
+        ensure!(
+            ends.iter().all(|(partition, end)| member.positions[partition] <= *end),
+            "a partition ends before what was read of it"
+        );
         for (partition, feed) in &mut self.feeds {
             let (position, caught_up) = (member.positions[partition], feed.mark.caught_up);
             for asked in [None, ends.get(partition).map(|&end| (end, now))] {

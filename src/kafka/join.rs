@@ -14,7 +14,7 @@ use super::outbox::Outbox;
 use super::reader::Content;
 use super::service::Shared;
 use crate::codec;
-use crate::engine::clock::{Clock, Lane, Progress, Time};
+use crate::engine::clock::{Clock, Lane, NEVER, Progress, Time};
 use crate::engine::{Message, Plans};
 use crate::join::store::Store;
 use crate::join::{Entries, Joiner, first_position, sampling_level};
@@ -68,12 +68,15 @@ impl LaneState {
     fn horizon(&self, plans: &Plans) -> Option<Millis> {
         let models =
             plans.values().map(|timeline| &timeline.newest().model).filter(|model| model.labels.topic.is_some());
-        let of_model = |model: &crate::config::ModelConfig| {
-            let (events, labels) = (self.clocks.get(&model.topic)?, self.clocks.get(model.labels.topic.as_ref()?)?);
-            let Time::Until(time) = events.time.min(labels.unless_idle().unwrap_or(events.time)) else { return None };
-            Some(time.saturating_sub(model.labels.max_delay.0 + HOUR))
+        let reached = |model: &crate::config::ModelConfig| {
+            let (events, labels) = (self.clocks.get(&model.topic)?, self.clocks.get(model.labels.topic.as_ref()?));
+            let labels = labels.map_or(Some(Time::Until(NEVER)), Clock::unless_idle);
+            // A model that has never had an event has nothing to keep.
+            (events.time != Time::Until(NEVER) || events.unless_idle().is_some())
+                .then(|| events.time.min(labels.unwrap_or(Time::End)))
         };
-        models.map(of_model).min().flatten()
+        let Time::Until(time) = models.clone().filter_map(reached).min()? else { return None };
+        Some(time.saturating_sub(models.map(|model| model.labels.max_delay.0).max()? + HOUR))
     }
 }
 
@@ -152,6 +155,11 @@ impl Stage for Join<'_> {
             *position = lane.stored.min(lane.committed).max(firsts.get(partition).copied().unwrap_or_default());
             self.lanes.insert(partition.1, lane);
         }
+        for lost in
+            (0..self.shared.topics.lanes).filter(|number| !self.lanes.is_empty() && !self.lanes.contains_key(number))
+        {
+            std::fs::remove_dir_all(self.folder.join(lost.to_string())).ok();
+        }
         Ok(())
     }
 
@@ -194,7 +202,6 @@ impl Stage for Join<'_> {
         let bytes: u64 = self.lanes.values().map(|lane| lane.store.bytes()).sum();
         let level = sampling_level(bytes as f64 / self.budget_bytes as f64);
         for (&number, lane) in &mut self.lanes {
-            lane.horizon(&plans).into_iter().try_for_each(|horizon| lane.store.expire(horizon))?;
             let (announced, at) = lane.announced.map_or((lane.level, None), |(level, at)| (level, Some(at)));
             if level != announced || (level > 0 && at.is_none_or(|at| at.elapsed() >= REPEAT_LEVEL_EVERY)) {
                 outbox.push(&topics.join, Some(number), [], Some(codec::encode(&Record::Sampling { level })));
@@ -221,6 +228,10 @@ impl Stage for Join<'_> {
                 .unwrap_or_default()
         };
         member.commit(&outbox, &offsets, note)?;
+        // Only now, for what is not committed may be read again and need its partners.
+        for lane in self.lanes.values_mut() {
+            lane.horizon(&plans).into_iter().try_for_each(|horizon| lane.store.expire(horizon))?;
+        }
         self.flushed_at = Instant::now();
         Ok(())
     }

@@ -16,6 +16,7 @@ use super::outbox::Outbox;
 use super::reader::{Content, Reader, Record};
 use super::service::Shared;
 use crate::codec::DecodeError;
+use crate::time::{DAY, wall_clock};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -135,8 +136,31 @@ impl<'a> Member<'a> {
                 }
             }
         }
+        let ends = look_up(&self.shared.probe, self.positions.keys(), Offset::End)?;
+        let recent = look_up(
+            &self.shared.probe,
+            self.positions.keys().filter(|at| !committed.contains_key(at)),
+            Offset::Offset(wall_clock() - DAY),
+        )?;
         for (partition, first) in look_up(&self.shared.probe, self.positions.keys(), Offset::Beginning)? {
-            let next = committed.get(&partition).map_or(first, |&(offset, _)| offset);
+            let ((topic, number), end) = (&partition, ends.get(&partition).copied().unwrap_or(i64::MAX));
+            let next = match committed.get(&partition) {
+                Some(&(offset, _)) if offset > end => {
+                    tracing::warn!(
+                        topic,
+                        partition = number,
+                        "the partition was emptied or recreated; reading it from its start"
+                    );
+                    first
+                }
+                Some(&(offset, _)) => {
+                    self.shared.report_loss(&partition, first - offset);
+                    offset.max(first)
+                }
+                // Brokers forget the offsets of a group that has been away for days, and what it had read by then must
+                // not count twice.
+                None => recent.get(&partition).copied().unwrap_or(end),
+            };
             self.positions.insert(partition, next);
         }
         tracing::info!(stage = self.stage, partitions = self.positions.len(), "taking up partitions");

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use rdkafka::consumer::BaseConsumer;
 
-use super::client::{Cluster, Logger, log_trouble, partition_count};
+use super::client::{Cluster, Logger, Partition, log_trouble, partition_count};
 use super::evaluate::{self, Evaluate};
 use super::fold::{self, Fold};
 use super::join::{self, Join};
@@ -47,6 +47,13 @@ pub(super) struct Shared {
 impl Shared {
     pub fn is_stopping(&self) -> bool {
         self.options.stop.load(Ordering::Relaxed)
+    }
+
+    pub fn report_loss(&self, (topic, partition): &Partition, offsets: i64) {
+        if offsets > 0 {
+            tracing::warn!(topic, partition, offsets, "records were deleted before they were read");
+            self.board.count_lost(offsets as u64);
+        }
     }
 
     /// Whether every stage before this one has finished, which happens only under `--until-end`.

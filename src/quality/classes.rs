@@ -2,6 +2,8 @@
 //!
 //! An answer is the index of the logged prediction, the belief that it is right, and each class's score.
 
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
 
 use super::metric::{Metric, Score, metric};
@@ -56,9 +58,23 @@ pub(super) struct Curve {
     /// Whether the scores within a bin differ, as against being ties.
     pub is_smooth: bool,
     pub at: usize,
+    /// For each of `GRID` equal steps of the score, the edges under it. It leaves little to search.
+    #[serde(skip)]
+    pub under: OnceLock<Vec<u16>>,
 }
 
 impl Curve {
+    const GRID: usize = 4096;
+
+    #[inline]
+    fn bin(&self, score: f64) -> usize {
+        let count = |step: usize| self.edges.partition_point(|&edge| edge * (Self::GRID as f64) < step as f64) as u16;
+        let under = self.under.get_or_init(|| (0..Self::GRID + 2).map(count).collect());
+        let step = ((score * Self::GRID as f64) as u32 as usize).min(Self::GRID);
+        let (first, end) = (usize::from(under[step]), usize::from(under[step + 1]));
+        first + self.edges[first..end].partition_point(|&edge| edge <= score)
+    }
+
     pub fn cells(&self) -> usize {
         2 * (self.edges.len() + 1)
     }
@@ -93,8 +109,8 @@ impl ClassCard {
         block[FORESEEN] += sign * fixed(answer[1]);
         if is_scored(scores) {
             let (claimed, probability) = claim(scores);
-            let bin =
-                &mut block[RELIABILITY + 3 * self.reliability_edges.partition_point(|&edge| edge <= probability)..];
+            let bin = &mut block
+                [RELIABILITY + 3 * self.reliability_edges.iter().filter(|&&edge| edge <= probability).count()..];
             bin.iter_mut()
                 .zip([1.0, probability, f64::from(u8::from(claimed == class))])
                 .for_each(|(cell, added)| *cell += sign * fixed(added));
@@ -120,10 +136,7 @@ impl ClassCard {
     fn add_to_curves(&self, scores: &[f64], belief: impl Fn(usize) -> f64, sign: i64, place: Place, slice: &mut [i64]) {
         let Some(detail) = slice.get_mut(place.detail..).filter(|detail| !detail.is_empty()) else { return };
         for curve in &self.curves {
-            let (bin, own) = (
-                curve.at + 2 * curve.edges.partition_point(|&edge| edge <= scores[curve.class]),
-                fixed(belief(curve.class)),
-            );
+            let (bin, own) = (curve.at + 2 * curve.bin(scores[curve.class]), fixed(belief(curve.class)));
             detail[bin] += sign * (ONE as i64 - own);
             detail[bin + 1] += sign * own;
         }
@@ -246,8 +259,8 @@ impl Tally<'_> {
                     share(class, self.rows_of(class) + predicted(class) - self.confusion(class, class))?;
                 Some(Score { variance: 4.0 * variance / (1.0 + j).powi(4), ..Score::share(2.0 * j / (1.0 + j), rows) })
             }),
-            "roc_auc" => mean(self.card.curves.iter().filter_map(|curve| Some(self.areas(curve)?.0))),
-            "average_precision" => mean(self.card.curves.iter().filter_map(|curve| Some(self.areas(curve)?.1))),
+            "roc_auc" => mean(self.card.curves.iter().filter_map(|curve| Some(self.areas::<false>(curve)?.0))),
+            "average_precision" => mean(self.card.curves.iter().filter_map(|curve| Some(self.areas::<true>(curve)?.1))),
             "log_loss" => Score::loss(self.total(LOSS), self.total(LOSS_SQUARES), self.total(SCORED)),
             // Its square is not kept. A loss from 0 to 1 varies at most like a share.
             "brier" => Score::loss(self.total(BRIER), self.total(BRIER), self.total(SCORED)),
@@ -264,21 +277,24 @@ impl Tally<'_> {
         mean(occurring.map(|class| score(class).unwrap_or(Score::share(0.0, 1.0))))
     }
 
-    /// The areas under the ROC curve and under the precision-recall curve.
-    fn areas(&self, curve: &Curve) -> Option<(Score, Score)> {
+    /// The areas under the ROC curve and, for a division in every bin, under the precision-recall curve.
+    fn areas<const WITH_PRECISION: bool>(&self, curve: &Curve) -> Option<(Score, Score)> {
         let (bins, _) = self.detail?.get(curve.at..curve.at + curve.cells())?.as_chunks::<2>();
         let others = self.classes().filter(|&class| class != curve.class);
         let other_weight = ratio(
             others.clone().map(|class| self.rows_of(class)).sum(),
             others.map(|class| self.blocks[class * self.card.block()]).sum(),
         )?;
+        let own_weight = self.weights[curve.class] / ONE;
         let (mut negatives, mut positives, mut roc, mut precision) = (0.0, 0.0, 0.0, 0.0);
-        for &[other, own] in bins.iter().rev().filter(|bin| **bin != [0.0; 2]) {
-            let (other, own) = (other * other_weight, own * self.weights[curve.class] / ONE);
-            // Within a bin of differing scores, the average positive has half of the bin above it.
-            let (above, among) =
-                if curve.is_smooth && own > 1.0 { ((own + 1.0) / 2.0, other / 2.0) } else { (own, other) };
-            precision += own * ratio(positives + above, positives + above + negatives + among).unwrap_or(0.0);
+        for &[other, own] in bins.iter().rev() {
+            let (other, own) = (other * other_weight, own * own_weight);
+            if WITH_PRECISION {
+                // Within a bin of differing scores, the average positive has half of the bin above it.
+                let (above, among) =
+                    if curve.is_smooth && own > 1.0 { ((own + 1.0) / 2.0, other / 2.0) } else { (own, other) };
+                precision += own * (positives + above) / (positives + above + negatives + among).max(f64::MIN_POSITIVE);
+            }
             roc += other * (positives + own / 2.0);
             (negatives, positives) = (negatives + other, positives + own);
         }

@@ -216,7 +216,7 @@ fn curve(card: &ClassCard, class: usize, rows: &[Row], at: usize) -> Curve {
     let few = all.chunk_by(|a, b| a == b).filter(|_| !is_smooth).map(|tied| tied[0] * (1.0 - 1e-6));
     let mut edges = sorted(edges(&all, bins).chain(edges(&own, bins)).chain(grid).chain(few));
     edges.dedup();
-    Curve { class, edges, is_smooth, at }
+    Curve { class, edges, is_smooth, at, under: Default::default() }
 }
 
 fn features(source: &Source, rows: &[&Row]) -> Vec<Feature> {

@@ -134,6 +134,10 @@ impl Scorecard {
         is_added
     }
 
+    pub fn accepts(&self, truth: &[f64]) -> bool {
+        if let Card::Classes(card) = &self.card { card.class_of(truth).is_some() } else { true }
+    }
+
     fn place(&self, reading: Tallied) -> Option<Place> {
         if reading == Tallied::Estimated { self.estimated } else { Some(self.realized) }
     }

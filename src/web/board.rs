@@ -31,6 +31,7 @@ pub struct Snapshot {
     pub models: Arc<BTreeMap<String, ModelStatus>>,
     pub stages: BTreeMap<&'static str, StageStatus>,
     pub lag: Option<i64>,
+    pub lost_records: u64,
     /// The join store's bytes, and its sampling level.
     pub join: Option<(u64, u8)>,
 }
@@ -75,6 +76,10 @@ impl Board {
     /// Returns whether it samples more thinly than before.
     pub fn set_join(&self, bytes: u64, level: u8) -> bool {
         level > self.lock().join.replace((bytes, level)).map_or(0, |(_, before)| before)
+    }
+
+    pub fn count_lost(&self, records: u64) {
+        self.lock().lost_records += records;
     }
 
     pub fn set_lag(&self, records: i64) {

@@ -15,6 +15,8 @@ struct Series {
     refusals: IntCounterVec,
     labels: IntCounterVec,
     restarts: IntCounterVec,
+    lost: IntCounterVec,
+    after_check: IntCounterVec,
     join_bytes: GaugeVec,
     join_share: GaugeVec,
     alert: GaugeVec,
@@ -47,6 +49,8 @@ impl Series {
             )?,
             join_bytes: gauge("join_store_bytes", "The size of this replica's join store.", &[])?,
             join_share: gauge("join_sample_ratio", "The share of ids that this replica joins.", &[])?,
+            lost: counter("lost_records_total", "Offsets that were deleted before they were read.", &[])?,
+            after_check: counter("events_after_check_total", "Events that came after their pane's check.", &["model"])?,
             restarts: counter(
                 "stage_rollbacks_total",
                 "Failures after which a stage went back to its last commit.",
@@ -88,6 +92,9 @@ impl Series {
         }
         for (reason, &events) in &status.counts.refused {
             self.refusals.with_label_values(&[model, reason.name()]).inc_by(events);
+        }
+        if !model.is_empty() {
+            self.after_check.with_label_values(&[model]).inc_by(status.counts.after_check);
         }
         for (outcome, &labels) in &status.counts.labels {
             self.labels.with_label_values(&[model, outcome.name()]).inc_by(labels);
@@ -141,6 +148,7 @@ pub fn render(snapshot: &Snapshot) -> Result<String> {
         series.join_bytes.with_label_values::<&str>(&[]).set(bytes as f64);
         series.join_share.with_label_values::<&str>(&[]).set(0.5_f64.powi(level.into()));
     }
+    series.lost.with_label_values::<&str>(&[]).inc_by(snapshot.lost_records);
     snapshot.stages.iter().for_each(|(name, stage)| series.restarts.with_label_values(&[name]).inc_by(stage.restarts));
     snapshot.models.iter().for_each(|(model, status)| series.model(model, status));
     TextEncoder::new().encode_to_string(&series.registry.gather())

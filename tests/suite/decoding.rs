@@ -147,3 +147,24 @@ fn each_bad_message_has_its_reason() {
     }
     assert_eq!(decode(&mut decoder, br#"{"x":1,"meta":{"model":"b"}}"#).unwrap().schema.model, "b");
 }
+
+#[test]
+fn refused_messages_leave_nothing_in_the_batch() {
+    let mut decoder = Decoder::new(&[schema("m", "labels: {fields: {label: outcome}}")]);
+    let kept = decoder.decode(br#"{"c":"kept","prediction":["a"]}"#).unwrap();
+    decoder.keep(kept);
+    for number in 0..10_000 {
+        assert!(
+            decoder
+                .decode(format!(r#"{{"c":"{number}","prediction":["{number}"],"model":"other"}}"#).as_bytes())
+                .is_err()
+        );
+    }
+    assert_eq!(decoder.decode(br#"{"id":1,"outcome":1,"timestamp":1773014400}"#).unwrap_err().reason, Reason::Label);
+    let batch = decoder.drain().next().unwrap().1;
+    let categories = batch.categories("c").unwrap();
+    assert!(
+        categories.name(categories.codes.value(0)) == Some("kept")
+            && arrow::array::Array::len(&categories.names) < 2100
+    );
+}

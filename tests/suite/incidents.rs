@@ -329,3 +329,21 @@ fn a_small_skew_from_a_shuffled_reference_is_found_by_the_day_long_window() {
     let alert = outcome.only_incident(Kind::FeatureDrift, "x");
     assert_eq!((pane_of(alert), alert.onset.map(|onset| onset.shape)), (DAY - 1, Some(Shape::FromTheStart)));
 }
+
+#[test]
+fn the_incident_of_a_segment_that_has_gone_retires() {
+    let outcome = run("segments: [region], windows: [5m, 1h]", 30, |event, pane, _| {
+        if event["region"] == "west" && pane < 6 {
+            add(event, "lone", 2.0);
+        } else if event["region"] == "west" {
+            event["region"] = json!("east");
+        }
+    });
+    let west: Vec<_> = outcome
+        .alerts
+        .iter()
+        .filter(|alert| !alert.segment.is_empty())
+        .map(|alert| (pane_of(alert), alert.resolution))
+        .collect();
+    assert_eq!(west, [(0, None), (17, Some(Resolution::Retired))]);
+}

@@ -1,7 +1,7 @@
 //! Whether the model is still right: with labels that come late, unevenly or never.
 
 use driftline::alerts::Kind::{self, Calibration, EstimatedPerformance, FeatureDrift, Performance};
-use driftline::alerts::{Alert, Quality, Severity, Stage};
+use driftline::alerts::{Alert, Quality, Resolution, Severity, Stage};
 use driftline::engine::LabelOutcome;
 use driftline::results::Status;
 use driftline::time::{DAY, HOUR, Millis};
@@ -306,4 +306,46 @@ fn a_ranking_alerts_when_it_misses_or_narrows() {
             outcome.alerts
         );
     }
+}
+
+#[test]
+fn slow_labels_are_judged_although_some_came_at_once() {
+    let mut events = stream(0..700, 60, |dice, _| scored(dice, 1.0, 0.0));
+    let mut labels = detach(&mut events, |_, _| Some(0));
+    for (index, label) in labels.iter_mut().enumerate().filter(|(index, _)| index % 3 > 0) {
+        (label["timestamp"], label["label"]) =
+            (json!(label["timestamp"].as_i64().unwrap() + 2 * DAY), json!(index / 3 % 2));
+    }
+    let outcome = project("labels: {topic: labels}").backtest_joined(&events, &labels);
+    let alert = of_kind(&outcome, Performance)[0];
+    assert!(
+        (2 * DAY..2 * DAY + 6 * HOUR).contains(&(alert.checked_at.0 - START)) && alert.window.end.0 < START + 6 * HOUR,
+        "{alert:#?}"
+    );
+}
+
+#[test]
+fn a_version_is_graded_after_its_redeployment_and_then_retires() {
+    let mut events = stream(0..200, 100, |dice, pane| scored(dice, 1.0, if pane < 40 { 0.4 } else { 0.0 }));
+    events.iter_mut().enumerate().for_each(|(index, event)| event["version"] = json!(usize::from(index >= 4000)));
+    let labels = detach(&mut events, |_, _| Some(8 * HOUR));
+    let outcome = project("labels: {topic: labels}").backtest_joined(&events, &labels);
+    let story: Vec<_> = outcome
+        .alerts
+        .iter()
+        .filter(|alert| alert.kind == Performance)
+        .map(|alert| (alert.version.as_deref(), alert.resolution))
+        .collect();
+    assert_eq!(story, [(Some("0"), None), (Some("0"), Some(Resolution::Retired))]);
+}
+
+#[test]
+fn a_stray_ancient_event_or_a_placeholder_label_costs_nothing() {
+    let mut events = concept_drift(3, i64::MAX);
+    let labels = detach(&mut events, |_, _| Some(PANE));
+    let pending = labels.iter().map(|label| json!({"id": label["id"], "label": "pending"}));
+    events.push(json!({"id": "stray", "timestamp": "0001-01-01T00:00:00Z", "score": 0.5}));
+    let outcome = project("windows: [5m], labels: {topic: labels}")
+        .backtest_joined(&events, &pending.chain(labels.clone()).collect::<Vec<_>>());
+    assert_eq!(outcome.figure(2, "label_coverage", None).value, Some(1.0));
 }
