@@ -156,13 +156,8 @@ fn pending(predictions: u64) {
         (0..20_000).map(|id| format!("{{\"score\":{},\"label\":{}}}\n", score(id), label(id))).collect::<String>(),
     )
     .unwrap();
-    let producer: BaseProducer = broker
-        .client()
-        .set("compression.type", "lz4")
-        .set("linger.ms", "100")
-        .set("delivery.report.only.error", "true")
-        .create()
-        .unwrap();
+    let producer: BaseProducer =
+        broker.client().set("linger.ms", "100").set("delivery.report.only.error", "true").create().unwrap();
     ["predictions", "labels"].into_iter().for_each(|topic| broker.create_topic(topic, PARTITIONS));
     println!("| Step | CPU seconds | peak MB |\n|---|---|---|");
     for topic in ["predictions", "labels"] {

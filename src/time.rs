@@ -34,7 +34,7 @@ pub fn pane_start(time: Millis, pane: Millis) -> Millis {
     time - time.rem_euclid(pane)
 }
 
-/// Reads an epoch number. Its size tells the unit, without ambiguity from 1974 to 5138.
+/// Reads an epoch number. Its size tells the unit, without ambiguity from 1974 to 2299.
 pub fn from_epoch(number: f64) -> Option<Millis> {
     let millis = match number.abs() {
         size if size < 1e11 => (number * 1e3).round(),
@@ -42,7 +42,9 @@ pub fn from_epoch(number: f64) -> Option<Millis> {
         size if size < 1e17 => number / 1e3,
         _ => number / 1e6,
     };
-    if millis.is_finite() { checked(millis as Millis) } else { None }
+    // A later one is more likely a date without its separators, such as 20260309120518.
+    const YEAR_2300: f64 = 10_413_792_000_000.0;
+    if millis < YEAR_2300 { checked(millis as Millis) } else { None }
 }
 
 /// Reads RFC 3339, the same without a zone (taken as UTC), a date, or an epoch number.
@@ -219,7 +221,7 @@ mod tests {
         ] {
             assert_eq!(parse(text), Some(MONDAY), "{text}");
         }
-        for text in ["yesterday", "NaN", "1e300", "03/09/2026"] {
+        for text in ["yesterday", "NaN", "1e300", "03/09/2026", "20260309120518"] {
             assert_eq!(parse(text), None, "{text}");
         }
     }

@@ -25,7 +25,11 @@ pub fn signals(index: usize, column: &Arc<Column>, reference: &[f64]) -> Vec<Sig
     let strangers = |metric| {
         own(up(metric, Strangers { column: column.clone(), index }), Some(Rank::Strangers), Some(Family::Share))
     };
-    let mut signals = vec![flawed("missing_share", Flaw::Missing), flawed("wrong_type_share", Flaw::WrongType)];
+    // Gaps that vanish have as a rule been filled with a value that the model never saw in their place.
+    let gaps = column.read(reference).flawed(Flaw::Missing) / reference[0];
+    let sides = if (0.01..0.95).contains(&gaps) { Sides::Both } else { Sides::Up };
+    let mut signals =
+        vec![Signal { sides, ..flawed("missing_share", Flaw::Missing) }, flawed("wrong_type_share", Flaw::WrongType)];
     if column.bins().is_none_or(|bins| bins.min < bins.max) {
         signals.push(Signal { weight: 4.0, ..own(up("stuck_share", Stuck(column.clone())), Some(Rank::Stuck), None) });
     }

@@ -72,12 +72,13 @@ struct Divergence {
 }
 
 /// The degrees of freedom that the Jensen-Shannon statistic behaves as if it had. A bin that expects well under one
-/// row adds less than one degree, and a bin that expects a few adds more.
+/// row adds less than one degree, and a bin that expects a few adds more. The constants follow the
+/// statistic's mean over Poisson counts.
 fn freedom(sides: &Comparison) -> f64 {
     let (m, n) = sides.totals();
     let of_bin = |(p, q): (f64, f64)| {
         let expected = (m * p + n * q) / (m + n) * m.min(n);
-        (2.8 * expected).min(1.0 + 0.5 / expected.max(1.0).sqrt())
+        (5.5 * expected / (1.0 + 2.8 * expected)).min(1.0 + 0.5 / expected.max(1.0).sqrt())
     };
     (sides.shares().map(of_bin).sum::<f64>() - 1.0).max(1.0)
 }
@@ -244,6 +245,9 @@ impl Measure for Spread {
             let (from, to) = contrast(shape.quantile(0.1), shape.quantile(0.9));
             format!("{from} to {to}")
         };
+        if middle(scene.usual) == middle(scene.window) || self.0.read(scene.window).fine().is_none() {
+            return largest_change(&self.0, scene);
+        }
         let verb = if scene.reading.deviation > 0.0 { "widened" } else { "narrowed" };
         let noun = if self.0.centroid().is_some() { "distances from the centre" } else { "values" };
         let what = format!(

@@ -16,6 +16,8 @@ const LEAST_DEVIATION: f64 = 0.05;
 pub const PRESUMED_CYCLE: f64 = 0.5;
 /// The half-width of an estimate's interval, in standard errors.
 const BAND: f64 = 3.0;
+/// A few large errors on one side are presumed to be able to carry a mean error this far.
+const BIAS_SKEW: f64 = 3.0;
 const MOST_LISTED_CLASSES: usize = 10;
 
 pub fn estimated(scorecard: &Arc<Scorecard>) -> Vec<Signal> {
@@ -78,7 +80,8 @@ fn signal(kind: Kind, name: &'static str, measure: Graded) -> Signal {
         in_segments: !matches!(measure.metric.name, "roc_auc" | "average_precision"),
         decides: role != Use::Describes,
         least: if role == Use::FollowsMix { LEAST_EFFECT } else { LEAST_DEVIATION },
-        family: (role != Use::Describes).then_some(Family::Quality),
+        // The others vary more when quality falls, which would pass for bursts.
+        family: (role == Use::Headline).then_some(Family::Quality),
         weight: if role == Use::Headline { 4.0 } else { 1.0 },
         ..Signal::new(kind, name, sides, measure)
     }
@@ -110,7 +113,7 @@ impl Graded {
                 headline.words
             )),
             () if fall > chance && surprise < fall / 2.0 => {
-                Some("; the estimate foresaw this, so the cases got harder".to_owned())
+                Some("; the estimate foresaw this, so the cause is in the inputs or the predictions".to_owned())
             }
             () => None,
         }
@@ -123,8 +126,8 @@ impl Measure for Graded {
     fn read(&self, window: &[f64], usual: &[f64]) -> Option<Reading> {
         let score = |slice, tallied| self.scorecard.score(self.metric, slice, tallied);
         let shown = score(window, if self.is_estimate { Tallied::Estimated } else { Tallied::Realized })?;
-        let is_complete = self.is_estimate || window[LABELLED] >= window[PREDICTIONS];
-        let judged = if is_complete { Some(shown) } else { score(window, Tallied::Balanced) };
+        let is_complete = matches!(self.scorecard.card, Card::Classes(_)) && window[LABELLED] >= window[PREDICTIONS];
+        let judged = if self.is_estimate || is_complete { Some(shown) } else { score(window, Tallied::Balanced) };
         let Some((now, usual)) = judged.zip(score(usual, self.judged_tally())) else {
             return Some(Reading::unjudged(shown.value));
         };
@@ -134,7 +137,9 @@ impl Measure for Graded {
         let (origin, skew) = match self.metric.better {
             Better::Higher => (usual.value, -sd / usual.gap.max(sd * sd)),
             Better::Lower => (usual.value, 2.0 * sd / usual.gap.max(sd / 10.0)),
-            Better::NearerZero => (usual.value.abs().min(now.value.abs()).copysign(now.value), 0.0),
+            Better::NearerZero => {
+                (usual.value.abs().min(now.value.abs()).copysign(now.value), BIAS_SKEW.copysign(now.value))
+            }
         };
         let scale = Scale::Linear { origin: origin + shown.value - now.value, unit: sd };
         let reading = Reading::new(shown.value, scale, Law::Mean { skew }, now.rows, usual.rows);
@@ -142,8 +147,8 @@ impl Measure for Graded {
     }
 
     fn explain(&self, scene: &Scene) -> Story {
-        let usual =
-            self.scorecard.score(self.metric, scene.usual, self.judged_tally()).map_or(f64::NAN, |usual| usual.value);
+        let tallied = if self.is_estimate { Tallied::Estimated } else { Tallied::Realized };
+        let usual = self.scorecard.score(self.metric, scene.usual, tallied).map_or(f64::NAN, |usual| usual.value);
         let what = format!("{} {}", self.metric.words, change(usual, scene.reading.value));
         let sentence = if self.is_estimate {
             format!("estimated without labels, {what}")

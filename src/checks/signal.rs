@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{FEWEST_ROWS, Reading};
+use super::{FEWEST_ROWS, Inflation, Law, Reading};
 use crate::alerts::Kind;
 use crate::codec::stable_hash;
 use crate::summary::Unseen;
@@ -182,8 +182,12 @@ impl Signal {
         }
     }
 
-    pub fn suffices(&self, reading: &Reading) -> bool {
-        reading.rows >= self.fewest_rows && reading.usual_rows >= FEWEST_ROWS / 2.0
+    pub fn suffices(&self, reading: &Reading, inflation: Inflation) -> bool {
+        // A mean of a handful of bursts follows no law, however many rows they have. A count does.
+        let bursts = reading.rows / (inflation.live * inflation.peak);
+        let has_bursts =
+            matches!(reading.law, Law::Share { .. } | Law::Largest { .. }) || 2.5 * bursts >= self.fewest_rows;
+        has_bursts && reading.rows >= self.fewest_rows && reading.usual_rows >= FEWEST_ROWS / 2.0
     }
 
     pub fn is_joint(&self) -> bool {

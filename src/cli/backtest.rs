@@ -6,11 +6,11 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::console::{alert_line, count, load_profile, progress, say};
 use crate::alerts::{Alert, Severity, Stage};
-use crate::checks::words::number;
+use crate::checks::words::{number, some_of};
 use crate::config::{Config, Task, UsageError};
 use crate::engine::{Counts, LabelOutcome, Plan, Replay};
 use crate::input::file::{self, Item};
@@ -91,9 +91,11 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     report_refusals(&refusals, &replays)?;
 
     let mut results = arguments.results.as_deref().map(ResultsFile::create).transpose()?;
-    let mut alerts = Vec::new();
+    let (mut alerts, mut any_judged) = (Vec::new(), false);
     for replay in replays.iter_mut().filter(|replay| replay.counts.accepted > 0) {
-        alerts.extend(check(replay, results.as_mut())?);
+        let (sent, judged) = check(replay, results.as_mut())?;
+        alerts.extend(sent);
+        any_judged |= judged > 0;
     }
     results.map(ResultsFile::finish).transpose()?;
     alerts.sort_by_key(|alert| alert.checked_at);
@@ -101,6 +103,10 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
         .alerts
         .iter()
         .try_for_each(|path| write_alerts(path, &alerts).with_context(|| format!("cannot write {}", path.display())))?;
+    ensure!(
+        any_judged || arguments.fail_on.is_none(),
+        "no check had events enough to judge, so --fail-on can vouch for nothing"
+    );
     let fails = arguments.fail_on.is_some_and(|least| alerts.iter().any(|alert| alert.severity >= least));
     Ok(ExitCode::from(if fails { 3 } else { 0 }))
 }
@@ -167,7 +173,8 @@ fn report_refusals(refusals: &Refusals, replays: &[Replay]) -> Result<()> {
     Ok(())
 }
 
-fn check(replay: &mut Replay, mut results: Option<&mut ResultsFile>) -> Result<Vec<Alert>> {
+/// Returns the alerts, and the number of checks that had events enough.
+fn check(replay: &mut Replay, mut results: Option<&mut ResultsFile>) -> Result<(Vec<Alert>, u64)> {
     let (name, events) = (replay.schema().model.clone(), replay.counts.accepted);
     let (bar, mut alerts) = (progress(format!("checking {name}"), "checks"), Vec::new());
     let (mut span, mut standing, mut judged): (Option<(Moment, Moment)>, _, _) = (None, 0, 0);
@@ -195,6 +202,12 @@ fn check(replay: &mut Replay, mut results: Option<&mut ResultsFile>) -> Result<V
         };
         say(format!("  labels: {}", replay.counts.labels.iter().map(outcome).collect::<Vec<_>>().join(", ")));
     }
+    if replay.counts.labels.contains_key(&LabelOutcome::Unusable) {
+        let classes = replay.classes().iter().map(String::as_str).collect::<Vec<_>>();
+        let value =
+            if classes.is_empty() { "a value".to_owned() } else { format!("one of the classes {}", some_of(&classes)) };
+        say(format!("  a usable label has {value}, a usable prediction, and an id if it comes apart"));
+    }
     alerts.iter().take(PRINTED_ALERTS).for_each(|alert| say(format!("  {}", alert_line(alert))));
     if alerts.len() > PRINTED_ALERTS {
         say(format!("  and {} more, which --alerts writes", alerts.len() - PRINTED_ALERTS));
@@ -203,7 +216,7 @@ fn check(replay: &mut Replay, mut results: Option<&mut ResultsFile>) -> Result<V
         0 => say("  no incidents"),
         incidents => say(format!("  {}, {standing} still standing", count(incidents as u64, "incident"))),
     }
-    Ok(alerts)
+    Ok((alerts, judged))
 }
 
 fn write_alerts(path: &Path, alerts: &[Alert]) -> Result<()> {

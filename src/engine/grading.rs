@@ -55,6 +55,7 @@ pub struct Session<'a> {
     /// The panes that have gained labels from the join since the last check.
     pub gained: BTreeSet<Millis>,
     pub with_figures: bool,
+    pub is_like_reference: bool,
 }
 
 impl Session<'_> {
@@ -106,6 +107,7 @@ impl Front {
     /// Moves on, and judges the windows at each step. Stops early when a new concern is to be announced.
     fn advance(&mut self, session: &Session, windows: &mut Windows) -> Vec<Assessment> {
         let (pane, reach, mut assessments) = (session.model.check_every.0, session.judge.reach(), Vec::new());
+        self.memory.is_like_reference = session.is_like_reference;
         let again = self.frontier.filter(|frontier| session.gained.range(frontier - reach..*frontier).next().is_some());
         while let Some(end) = self.next_step(windows, pane).or(again.filter(|_| assessments.is_empty())) {
             let mut assessment = session.judge.check(windows, end, &mut self.memory, session.with_figures);

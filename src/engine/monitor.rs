@@ -260,8 +260,15 @@ impl Monitor {
             };
             let (windows, gained) =
                 (self.shelf.windows(Sheet::Labels, name, version.profile), gained.remove(name).unwrap_or_default());
-            let session =
-                Session { model: &plan.model, scorecard, judge, now, gained, with_figures: check.with_figures };
+            let session = Session {
+                model: &plan.model,
+                scorecard,
+                judge,
+                now,
+                gained,
+                with_figures: check.with_figures,
+                is_like_reference: version.memory.is_like_reference,
+            };
             let mut assessments = version.grading.check(session, windows);
             check.unlabelled += version.grading.forget_old(&plan.model, judge.reach(), now, windows);
             if let Some(latest) = assessments.last_mut() {

@@ -43,6 +43,10 @@ impl Replay {
         &self.timeline.schema
     }
 
+    pub fn classes(&self) -> &[String] {
+        &self.timeline.newest().edition("").profile.basis.classes
+    }
+
     pub fn label_schema(&self) -> &Arc<Schema> {
         &self.timeline.label_schema
     }

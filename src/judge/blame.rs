@@ -8,14 +8,14 @@ use super::sight::Sight;
 use super::trouble::Trouble;
 use crate::alerts::{Concern, Kind, Onset, Shape};
 use crate::checks::Signal;
-use crate::stats::onset;
+use crate::stats::{median, onset};
 use crate::time::Moment;
 
 /// The panes that are searched for a change's beginning, at the least.
 const ONSET_PANES: i64 = 96;
 
-/// The standard errors that make a deviation plain.
-const PLAIN: f64 = 4.0;
+/// About the standard errors at which a deviation would alert by itself.
+const PLAIN: f64 = 5.5;
 
 type Silenced = BTreeSet<(Kind, Option<(String, String)>)>;
 
@@ -49,9 +49,12 @@ impl Hearing<'_> {
                     memory.troubles[&(slice, key)].shown || self.deserves_showing((slice, key), &fellows, memory);
                 memory.troubles.entry((slice, key)).and_modify(|trouble| trouble.shown = is_shown);
                 let signal = self.signal(key);
-                let is_covered =
-                    slice > 0 && fellows.iter().any(|fellow| fellow.0 == 0 && memory.troubles[fellow].shown);
-                if is_shown && (is_covered || self.judge.is_muted(signal, self.now)) {
+                let shown_fellows = || fellows.iter().filter(|fellow| memory.troubles[*fellow].shown);
+                let is_covered = slice > 0 && shown_fellows().any(|fellow| fellow.0 == 0);
+                if shown_fellows().any(|&(of, other)| of == slice && self.takes_over((of, other), signal, memory)) {
+                    memory.troubles.entry((slice, key)).and_modify(|trouble| trouble.shown = false);
+                    silenced.insert((signal.kind, self.judge.segment(slice)));
+                } else if is_shown && (is_covered || self.judge.is_muted(signal, self.now)) {
                     silenced.insert((signal.kind, self.judge.segment(slice)));
                 } else if is_shown {
                     reported.entry((slice, signal.kind)).or_default().push(key);
@@ -64,6 +67,12 @@ impl Hearing<'_> {
         )
     }
 
+    /// A column has one incident, unless its input then turns out to be broken.
+    fn takes_over(&self, trouble: (usize, u64), other: &Signal, memory: &Memory) -> bool {
+        let signal = self.signal(trouble.1);
+        signal.kind != other.kind && signal.rank < other.rank && memory.troubles[&trouble].finding.critical
+    }
+
     fn deserves_showing(&self, (slice, key): (usize, u64), fellows: &[(usize, u64)], memory: &Memory) -> bool {
         let (signal, trouble) = (self.signal(key), &memory.troubles[&(slice, key)]);
         let shown_here = || {
@@ -72,13 +81,17 @@ impl Hearing<'_> {
                 .filter(|fellow| fellow.0 == slice && memory.troubles[*fellow].shown)
                 .map(|fellow| self.signal(fellow.1))
         };
-        if trouble.calm > 0 || shown_here().any(|other| other.kind != signal.kind && other.rank < signal.rank) {
+        if trouble.calm > 0
+            || shown_here().any(|other| other.kind != signal.kind && !self.takes_over((slice, key), other, memory))
+        {
             return false;
         }
         // The whole model's figure gets many chances to look as if the rest had strayed too, so that must be plain.
         let is_confined_to = |slices: &[usize]| {
-            self.rest_deviation(key, trouble, slices)
-                .is_some_and(|(rest, sd)| rest < trouble.level / 2.0 || (slice == 0 && rest < PLAIN * sd))
+            let is_reported = fellows.iter().any(|fellow| slices.contains(&fellow.0) && memory.troubles[fellow].shown);
+            self.rest_deviation(key, trouble, slices).is_some_and(|(rest, sd)| {
+                rest < trouble.level / 2.0 || (slice == 0 && is_reported && rest < PLAIN * sd)
+            })
         };
         if shown_here().next().is_some() {
             return true;
@@ -112,7 +125,8 @@ impl Hearing<'_> {
             usual.iter_mut().zip(segment.usual(index)).for_each(|(cell, own)| *cell -= factor * own);
         }
         let signal = &judge.signals[index];
-        let reading = signal.measure.read(&cells, &usual).filter(|reading| signal.suffices(reading))?;
+        let reading =
+            signal.measure.read(&cells, &usual).filter(|reading| signal.suffices(reading, self.inflation[index]))?;
         let noise = reading.noise(self.inflation[index]);
         Some((trouble.direction * noise.net(reading.deviation), noise.sd()))
     }
@@ -160,8 +174,12 @@ impl Hearing<'_> {
             let noise = reading.noise(self.inflation[index]);
             Some((start, (trouble.direction * noise.net(reading.deviation) - trouble.past, 1.0 / noise.own)))
         };
-        let (starts, points): (Vec<_>, Vec<_>) =
+        let (starts, mut points): (Vec<_>, Vec<_>) =
             self.windows.panes(from..self.now).filter_map(|(start, _)| point(start)).unzip();
+        // The figure may have stood a little off zero all along.
+        let before = median(&mut points[..points.len() / 4].iter().map(|point| point.0).collect::<Vec<_>>());
+        let before = before.filter(|&before| points.len() >= 24 && before < trouble.level / 2.0).unwrap_or(0.0);
+        points.iter_mut().for_each(|point| point.0 -= before);
         let fit = onset::fit(&points)?;
         let shape = match fit {
             onset::Fit { gradual: true, .. } => Shape::Gradual,

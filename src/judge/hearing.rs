@@ -21,6 +21,11 @@ const MIXED_PANES: u8 = 3;
 /// Troubles that began within this many checks of each other are taken for one fault.
 const TOGETHER: i64 = 12;
 
+/// A window with fewer rows must rule a trouble out for one check more.
+const THIN_WINDOW: f64 = 50.0;
+/// A trouble speaks for the end of a fault only if it showed the fault at least this well, beside the best.
+const TELLING: f64 = 0.8;
+
 pub struct Hearing<'a> {
     pub judge: &'a Judge,
     pub windows: &'a Windows,
@@ -53,7 +58,7 @@ struct Ending {
     slice: usize,
     subject: u64,
     since: Millis,
-    ratio: f64,
+    peak: f64,
     /// The window that ruled it out, unless it faded.
     ruled_out_by: Option<usize>,
 }
@@ -61,10 +66,13 @@ struct Ending {
 impl<'a> Hearing<'a> {
     pub fn hold(judge: &'a Judge, windows: &'a Windows, memory: &mut Memory, with_figures: bool) -> Self {
         let now = windows.end();
+        // A reference is often a sample, and a sample has lost its bursts. So they are presumed until they are ruled out.
+        memory.is_like_reference =
+            memory.scatter.is_like_reference(&judge.signals, &judge.inflation).unwrap_or(memory.is_like_reference);
         let inflation = |(estimate, &known): (Option<Estimate>, &f64)| {
-            let live = match judge.evidence {
-                Evidence::None => estimate.map_or(scatter::PRESUMED, Estimate::cautious).max(known),
-                _ => estimate.map_or(known, |estimate| estimate.beyond(known)),
+            let live = match memory.is_like_reference {
+                true => estimate.map_or(known, |estimate| estimate.beyond(known)),
+                false => estimate.map_or(scatter::PRESUMED, Estimate::cautious).max(known),
             };
             (live, known.max(live.min(LARGEST_REFERENCE_INFLATION)))
         };
@@ -229,6 +237,7 @@ impl<'a> Hearing<'a> {
                 let gauge = &gauges[strongest];
                 let finding = self.finding(index, gauge, &sights[strongest])?;
                 let fresh = Trouble {
+                    peak: finding.ratio,
                     since: self.now,
                     direction: gauge.direction(),
                     level: gauge.level(),
@@ -242,12 +251,15 @@ impl<'a> Hearing<'a> {
                     onset: None,
                 };
                 let trouble = match memory.troubles.remove(&key) {
-                    Some(Trouble { since, direction, past, calm_needed, shown, onset, .. }) => Trouble {
-                        since,
-                        past: if direction == fresh.direction { past } else { fresh.past },
-                        calm_needed,
-                        shown,
-                        onset,
+                    Some(old) => Trouble {
+                        past: if old.direction == fresh.direction { old.past } else { fresh.past },
+                        // Severity that fell again with the next window's luck would page over and over.
+                        finding: Finding { critical: old.finding.critical || fresh.finding.critical, ..fresh.finding },
+                        peak: old.peak.max(fresh.peak),
+                        since: old.since,
+                        calm_needed: old.calm_needed,
+                        shown: old.shown,
+                        onset: old.onset,
                         ..fresh
                     },
                     None => fresh,
@@ -258,13 +270,16 @@ impl<'a> Hearing<'a> {
             Verdict::RuledOut(_) | Verdict::Calm => {
                 let trouble = memory.troubles.get_mut(&key)?;
                 trouble.calm += 1;
-                let ended = (trouble.calm >= trouble.calm_needed).then(|| memory.troubles.remove(&key)).flatten()?;
                 let ruled_out_by = if let Verdict::RuledOut(window) = verdict { Some(window) } else { None };
+                let is_thin = ruled_out_by.is_some_and(|window| sights[window].cells[0] < THIN_WINDOW);
+                let ended = (trouble.calm >= trouble.calm_needed + u8::from(is_thin))
+                    .then(|| memory.troubles.remove(&key))
+                    .flatten()?;
                 ended.shown.then_some(Ending {
                     slice,
                     subject: signal.subject,
                     since: ended.since,
-                    ratio: ended.finding.ratio,
+                    peak: ended.peak,
                     ruled_out_by,
                 })
             }
@@ -297,6 +312,14 @@ impl<'a> Hearing<'a> {
     /// keep its other troubles standing nor raise new ones.
     fn recover(&self, ending: &Ending, memory: &mut Memory) {
         let judge = self.judge;
+        let is_fellow = |key: &u64| judge.signals[judge.by_key[key]].subject == ending.subject;
+        let mut others = memory
+            .troubles
+            .iter()
+            .filter(|((slice, key), other)| *slice == ending.slice && other.shown && is_fellow(key));
+        if others.any(|(_, other)| TELLING * other.peak > ending.peak) {
+            return;
+        }
         let clean_since = ending.ruled_out_by.map_or(Millis::MIN, |window| self.now - judge.windows[window]);
         let clean_since = clean_since.max(memory.clean_since(ending.subject));
         memory.recoveries.insert(ending.subject, Recovery { at: self.now, clean_since });
@@ -304,9 +327,8 @@ impl<'a> Hearing<'a> {
         memory.troubles.retain(|&(slice, key), other| {
             let is_covered =
                 (ending.slice == 0 || ending.slice == slice) && other.since >= ending.since - TOGETHER * judge.pane;
-            let is_stale = other.calm > 0
-                || (other.shortest > window && !(other.shown && other.finding.ratio > 2.0 * ending.ratio));
-            !(judge.signals[judge.by_key[&key]].subject == ending.subject && is_stale && (is_covered || !other.shown))
+            let is_stale = other.calm > 0 || other.shortest > window;
+            !(is_fellow(&key) && is_stale && (is_covered || !other.shown))
         });
     }
 

@@ -140,7 +140,7 @@ impl Case<'_> {
             limits: [f64::INFINITY; 2],
             past: 0.0,
         };
-        let Some(reading) = reading.filter(|reading| signal.suffices(reading)) else { return gauge };
+        let Some(reading) = reading.filter(|reading| signal.suffices(reading, self.inflation)) else { return gauge };
         let noise = reading.noise(self.inflation);
         let variation = self.variation(window);
         (gauge.standing, gauge.net, gauge.sd) = (
@@ -161,11 +161,16 @@ impl Case<'_> {
         let natural = (z * f64::from(variation.sd)).max(MARGIN * f64::from(variation.worst));
         let past = past
             .and_then(|past| Some((past, past.read(self.judge, self.index)?)))
-            .filter(|(_, reading)| signal.suffices(reading));
+            .filter(|(_, reading)| signal.suffices(reading, self.inflation));
         for &direction in signal.sides.directions() {
             let base = (least * least + noise.reach(0.0, z, direction).powi(2) + natural * natural).sqrt();
             let limit = match self.trouble.filter(|trouble| trouble.direction == direction) {
-                Some(trouble) => HOLD * base + if self.spans_a_day(sight) { 0.0 } else { trouble.past },
+                // The hold is measured from where a divergence lies by chance alone.
+                Some(trouble) => {
+                    HOLD * base
+                        + (1.0 - HOLD) * gauge.bias.sqrt()
+                        + if self.spans_a_day(sight) { 0.0 } else { trouble.past }
+                }
                 None => {
                     let unknown = Unknown { reading: &reading, noise, z, direction, least };
                     let (cycle, past) = self.unknown_cycle(&unknown, sight, past.as_ref());

@@ -28,6 +28,8 @@ pub struct Memory {
     /// The starts of the last stretch of panes that `scatter` has seen, and of the one after it.
     pub(super) stretches: Option<[Millis; 2]>,
     pub(super) habits: Habits,
+    /// Whether the events are known to have no more bursts than the reference. A judge of labels is told this.
+    pub is_like_reference: bool,
     /// For each column that resembles a calendar field, the panes in a row in which it had several values.
     pub(super) mixed_panes: BTreeMap<usize, u8>,
 }

@@ -27,9 +27,10 @@ pub fn is_stretch(rows: i64, length: Millis) -> bool {
     rows >= 150 || (rows >= 60 && length >= 2 * HOUR) || (rows >= 15 && length >= 12 * HOUR)
 }
 
-/// For each signal, a weighted sum of its ratios and the degrees of freedom behind it.
+/// For each signal: the sum of its ratios, weighted by their degrees of freedom; those degrees; and the same two of
+/// its largest ratio alone.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Scatter(Vec<(f32, f32)>);
+pub struct Scatter(Vec<[f32; 4]>);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
@@ -51,7 +52,7 @@ impl Estimate {
 
     /// `known`, unless the ratio is clearly larger.
     pub fn beyond(self, known: f64) -> f64 {
-        if self.ratio > known * (1.05 + 2.5 * self.error()) { self.cautious() } else { known }
+        if self.stands_out_from(Self { ratio: 1.05 * known, ..self }) { self.cautious() } else { known }
     }
 
     fn pooled(members: impl Iterator<Item = Self>) -> Option<Self> {
@@ -72,8 +73,12 @@ impl Estimate {
 
 impl Scatter {
     fn own(&self, signal: usize) -> Option<Estimate> {
-        let &(sum, freedom) = self.0.get(signal).filter(|(_, freedom)| *freedom > 1e-3)?;
-        Some(Estimate { ratio: f64::from(sum / freedom), freedom: freedom.into() })
+        let [sum, freedom, largest, its_freedom] = self.0.get(signal).filter(|sums| sums[1] > 1e-3)?.map(f64::from);
+        // A step that has not alerted yet is one large ratio, and must not pass for bursts and so hide itself.
+        let rest = crate::stats::ratio(sum - largest, freedom - its_freedom).filter(|_| freedom > 2.5 * its_freedom);
+        let likely = rest
+            .map_or(f64::INFINITY, |rest| rest.max(1.0) * (its_freedom + 2.0 * (its_freedom.sqrt() * freedom.ln_1p())));
+        Some(Estimate { ratio: (sum - largest + largest.min(likely)).max(0.0) / freedom, freedom })
     }
 
     /// Learns from two consecutive stretches. What was learned before keeps the weight `kept`.
@@ -85,7 +90,7 @@ impl Scatter {
         kept: f32,
         is_calm: impl Fn(&Signal) -> bool,
     ) {
-        self.0.resize(signals.len(), (0.0, 0.0));
+        self.0.resize(signals.len(), [0.0; 4]);
         let mut families: BTreeMap<Family, Vec<(usize, f64, f64)>> = BTreeMap::new();
         for (index, signal) in signals.iter().enumerate() {
             if let Some((family, (ratio, freedom))) =
@@ -100,10 +105,31 @@ impl Scatter {
             for &(index, ratio, freedom) in members {
                 let own = self.own(index).map_or(PRESUMED, Estimate::cautious);
                 let clip = (1.0 + (CLIP - 1.0) / freedom.sqrt()) * own.max(typical.unwrap_or(1.0));
-                let (sum, weight) = &mut self.0[index];
-                (*sum, *weight) = (kept * *sum + (freedom * ratio.min(clip)) as f32, kept * *weight + freedom as f32);
+                let (added, freedom) = ((freedom * ratio.min(clip)) as f32, freedom as f32);
+                let [sum, weight, largest, its_weight] = self.0[index].map(|sum| kept * sum);
+                let (largest, its_weight) = if added > largest { (added, freedom) } else { (largest, its_weight) };
+                self.0[index] = [sum + added, weight + freedom, largest, its_weight];
             }
         }
+    }
+
+    /// Whether the events have shown that they have no more bursts than the reference, whose inflations are `known`.
+    /// Divergences show that soonest, having many degrees of freedom. `None` when there are none to go by.
+    pub fn is_like_reference(&self, signals: &[Signal], known: &[f64]) -> Option<bool> {
+        const CONVINCING: f64 = 10.0;
+        let mut divergences = signals
+            .iter()
+            .zip(known)
+            .enumerate()
+            .filter(|(_, (signal, _))| signal.family == Some(Family::Divergence))
+            .peekable();
+        divergences.peek()?;
+        let relative = divergences
+            .filter_map(|(index, (_, known))| self.own(index).map(|own| Estimate { ratio: own.ratio / known, ..own }));
+        Some(
+            Estimate::pooled(relative)
+                .is_some_and(|all| all.freedom >= CONVINCING && all.ratio < 1.1 + 1.5 * all.error()),
+        )
     }
 
     /// A signal has its family's estimate, unless its own stands out. One that is too seldom informative, such as
@@ -159,7 +185,8 @@ pub fn with_peaks(signals: &[Signal], inflations: &[(f64, f64)]) -> Vec<Inflatio
         *peak = peak.max(live);
     }
     let inflation = |(signal, &(live, usual)): (&Signal, &(f64, f64))| {
-        let peak = peaks.get(signal.columns.as_slice()).filter(|_| signal.rank.is_some());
+        let columns = signal.columns.chunks(1).filter(|_| signal.rank.is_some() || signal.is_joint());
+        let peak = columns.filter_map(|column| peaks.get(column).copied()).reduce(f64::max);
         Inflation { live, usual, peak: peak.map_or(1.0, |peak| (peak / live).max(1.0)) }
     };
     signals.iter().zip(inflations).map(inflation).collect()

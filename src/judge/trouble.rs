@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::{Gauge, Standing};
 use crate::alerts::{Cause, Onset, WindowSpan};
+use crate::checks::Law;
 use crate::time::Millis;
 
 /// Normal checks in a row that end a trouble.
@@ -21,6 +22,8 @@ pub struct Trouble {
     /// The window with the strongest evidence, and the shortest that alerts.
     pub window: usize,
     pub shortest: usize,
+    /// The furthest that it has been over its threshold.
+    pub peak: f64,
     pub calm: u8,
     pub calm_needed: u8,
     /// Whether it is reported in its own right, and not left to another trouble that says it better.
@@ -55,8 +58,13 @@ pub enum Verdict {
 fn rules_out(gauge: &Gauge, direction: f64, level: f64, past: f64) -> bool {
     let (Standing::Judged, Some(reading)) = (gauge.standing, gauge.reading) else { return false };
     let expected = (level * level + gauge.bias).sqrt();
-    direction * gauge.net - past < (level - past) / 2.0
-        && expected - direction * reading.deviation > RULES_OUT * gauge.sd
+    // A fault in only some of the rows also makes a mean scatter more, so that a window may lack those rows by luck.
+    let sd = if matches!(reading.law, Law::Mean { .. }) {
+        gauge.sd * (1.0 + 2.0 * level.clamp(0.0, 2.0)).sqrt()
+    } else {
+        gauge.sd
+    };
+    direction * gauge.net - past < (level - past) / 2.0 && expected - direction * reading.deviation > RULES_OUT * sd
 }
 
 /// Judges the windows, shortest first. Takes the say from long ones that a shorter one rules out.

@@ -26,9 +26,14 @@ const FLUSH_EVERY: Millis = SECOND;
 const FLUSH_AT_MOST_EVERY: Millis = 250;
 const READ_WAIT: Duration = Duration::from_millis(100);
 
-/// A few thousand queued records are still in the processor's cache when they are parsed.
-pub const SETTINGS: &[(&str, &str)] =
-    &[("queued.min.messages", "4000"), ("fetch.min.bytes", "262144"), ("fetch.wait.max.ms", "100")];
+/// A few thousand queued records are still in the processor's cache when they are parsed. A fetch is unpacked
+/// whole, and small compressed records grow fortyfold in that, so its size is what bounds the memory.
+pub const SETTINGS: &[(&str, &str)] = &[
+    ("queued.min.messages", "4000"),
+    ("max.partition.fetch.bytes", "262144"),
+    ("fetch.min.bytes", "131072"),
+    ("fetch.wait.max.ms", "100"),
+];
 
 pub struct Fold<'a> {
     shared: &'a Shared,

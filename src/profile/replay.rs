@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::cycle::{Cycle, Grain, Table, hour_of};
 use super::track::{Baseline, Evidence, Nature, Track, Variation};
 use super::{Recipe, Shape};
-use crate::checks::{Family, Inflation, Reading, Signal};
+use crate::checks::{Family, Inflation, Signal};
 use crate::judge::{Scatter, is_stretch, with_peaks};
 use crate::summary::{Packed, Unseen, floats};
 use crate::time::{Calendar, DAY, HOUR, Millis, WEEK};
@@ -205,10 +205,6 @@ impl Replay<'_> {
         }
     }
 
-    fn read(signal: &Signal, window: &[f64], usual: &[f64]) -> Option<Reading> {
-        signal.measure.read(window, usual).filter(|reading| signal.suffices(reading))
-    }
-
     /// For each signal, the simplest cycle that no other beats clearly on held-out days.
     fn choose_cycles(&self) -> Vec<Option<Cycle>> {
         let days = (self.length() + HOUR) / DAY;
@@ -267,7 +263,13 @@ impl Replay<'_> {
         if 3 * length <= self.length() {
             self.windows(length, &cycles.iter().copied().collect(), |window, usual| {
                 for ((&(signal, inflation), cycle), errors) in self.signals.iter().zip(cycles).zip(&mut errors) {
-                    let Some(reading) = Self::read(signal, window, &usual[cycle]) else { continue };
+                    let Some(reading) = signal
+                        .measure
+                        .read(window, &usual[cycle])
+                        .filter(|reading| signal.suffices(reading, inflation))
+                    else {
+                        continue;
+                    };
                     let (noise, square) = (reading.noise(inflation), reading.deviation.powi(2));
                     errors.windows += 1.0;
                     if let Some(mean_square) = noise.mean_square() {

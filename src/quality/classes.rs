@@ -230,6 +230,16 @@ impl Tally<'_> {
         ratio(self.total(FORESEEN), self.total(ROWS))
     }
 
+    /// Whether the labelled rows were expected to be right about as often as all were. They are not when only
+    /// flagged or doubtful cases get a label.
+    pub(super) fn is_typical(&self, foreseen_of_all: f64) -> bool {
+        const NEGLIGIBLE: f64 = 0.015;
+        /// Four times the standard deviation of a belief from one half to one.
+        const CHANCE: f64 = 0.6;
+        let allowed = NEGLIGIBLE.max(CHANCE / self.total(ROWS).sqrt());
+        self.foreseen_accuracy().is_none_or(|foreseen| (foreseen - foreseen_of_all).abs() <= allowed)
+    }
+
     pub fn reliability(&self) -> impl Iterator<Item = Option<Reliability>> {
         (0..BINS).map(|bin| {
             let [rows, claimed, hits] = [0, 1, 2].map(|cell| self.total(RELIABILITY + 3 * bin + cell));

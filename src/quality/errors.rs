@@ -16,7 +16,9 @@ const RELATIVE_ROWS: usize = 5;
 const RELATIVE: usize = 6;
 const RELATIVE_SQUARES: usize = 7;
 const FORESEEN: usize = 8;
-pub const CELLS: usize = 9 * wide::CELLS;
+/// The sums are kept twice: of the errors as they are, and of the errors within the caps, on which alerts are decided.
+pub const CAPPED: usize = 9 * wide::CELLS;
+pub const CELLS: usize = 2 * CAPPED;
 
 /// Errors are presumed to have the kurtosis of a Laplace distribution, for the interval of an estimate.
 const KURTOSIS: f64 = 6.0;
@@ -33,6 +35,8 @@ pub static METRICS: [Metric; 5] = [
 pub struct ErrorCard {
     /// The unit of the sums: the reference's typical error.
     pub(super) scale: f64,
+    /// The most that one absolute and one relative error count for in a verdict, so that one wild label cannot page.
+    pub(super) caps: [f64; 2],
 }
 
 fn add(cells: &mut [i64], sum: usize, value: f64) {
@@ -41,20 +45,20 @@ fn add(cells: &mut [i64], sum: usize, value: f64) {
 
 impl ErrorCard {
     pub(super) fn add(&self, answer: &[f64], truth: &[f64], sign: i64, cells: &mut [i64]) -> bool {
-        let (error, sign) = ((answer[0] - truth[0]) / self.scale, sign as f64);
-        let sums = [
-            (ROWS, 1.0),
-            (SIGNED, error),
-            (ABSOLUTE, error.abs()),
-            (SQUARES, error.powi(2)),
-            (FOURTHS, error.powi(4)),
-            (FORESEEN, answer[1]),
-        ];
-        sums.into_iter().for_each(|(sum, value)| add(cells, sum, sign * value));
-        if truth[0] != 0.0 {
-            let relative = ((answer[0] - truth[0]) / truth[0]).abs();
-            let sums = [(RELATIVE_ROWS, 1.0), (RELATIVE, relative), (RELATIVE_SQUARES, relative * relative)];
-            sums.into_iter().for_each(|(sum, value)| add(cells, sum, sign * value));
+        for (cells, [cap, relative_cap]) in cells.chunks_exact_mut(CAPPED).zip([[f64::MAX; 2], self.caps]) {
+            let error = (answer[0] - truth[0]).clamp(-cap, cap) / self.scale;
+            let relative = ((answer[0] - truth[0]) / truth[0]).abs().min(relative_cap);
+            let powers = [
+                (ROWS, 1.0),
+                (SIGNED, error),
+                (ABSOLUTE, error.abs()),
+                (SQUARES, error.powi(2)),
+                (FOURTHS, error.powi(4)),
+                (FORESEEN, answer[1]),
+            ];
+            let relatives = [(RELATIVE_ROWS, 1.0), (RELATIVE, relative), (RELATIVE_SQUARES, relative * relative)];
+            let sums = powers.into_iter().chain(relatives.into_iter().filter(|_| truth[0] != 0.0));
+            sums.for_each(|(sum, value)| add(cells, sum, sign as f64 * value));
         }
         true
     }

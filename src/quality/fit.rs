@@ -163,7 +163,7 @@ fn blank_card(source: &Source, notes: &mut Vec<String>) -> Result<Option<Card>, 
         }
     }
     Ok(Some(match recipe.task {
-        Task::Regression => Card::Errors(ErrorCard { scale: 1.0 }),
+        Task::Regression => Card::Errors(ErrorCard { scale: 1.0, caps: [f64::MAX; 2] }),
         Task::Ranking => {
             let lists = [Role::Prediction, Role::Label]
                 .into_iter()
@@ -282,6 +282,14 @@ fn fit_errors(card: &mut ErrorCard, rows: &[Row], has_labels: bool, source: &Sou
     card.scale = typical(errors.clone())
         .or_else(|| typical(rows.iter().map(|row| row.answer[0].abs() / 10.0).collect()))
         .unwrap_or(1.0);
+    let relative = labelled
+        .iter()
+        .zip(&errors)
+        .filter_map(|(row, error)| crate::stats::ratio(*error, row.truth.as_ref()?[0].abs()));
+    let cap = |sorted: Vec<f64>| {
+        quantile(&sorted, 0.99).filter(|&large| large > 0.0).map_or(f64::MAX, |large| (2.0 * large).min(f64::MAX))
+    };
+    card.caps = [cap(sorted(errors.iter().copied())), cap(sorted(relative))];
     let losses = |row: usize| [errors[row] / card.scale, (errors[row] / card.scale).powi(2)];
     let moments = [0, 1].map(|loss| Moments::of((0..errors.len()).map(|row| losses(row)[loss])));
     // Each loss counts by its precision, or the squared one's noise would choose every split.

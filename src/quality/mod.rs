@@ -28,10 +28,12 @@ use crate::profile::column::Slotted;
 /// The weight of one row in a tally. Fractions of it carry beliefs and losses.
 pub const ONE: f64 = (1 << 20) as f64;
 
-/// The first cells of every slice of a summary of labels. What is expected of each class follows them.
+/// The first cells of every slice of a summary of labels. How many predictions are expected to be right, and to be
+/// of each class, follow them.
 pub const LABELLED: usize = 0;
 pub const PREDICTIONS: usize = 1;
-const EXPECTED: usize = 2;
+const FORESEEN: usize = 2;
+const EXPECTED: usize = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,8 +55,9 @@ pub struct Place {
 pub enum Tallied {
     /// From a summary of events.
     Estimated,
-    /// From a summary of labels: as they came, or reweighted for a class whose labels lag.
+    /// From a summary of labels: as they came.
     Realized,
+    /// The same as it is fair to judge: reweighted for a class whose labels lag, or with outlying errors capped.
     Balanced,
 }
 
@@ -115,6 +118,7 @@ impl Scorecard {
     pub fn add_predictions(&self, answers: &Answers, rows: &[u32], slice: &mut [i64]) {
         for (answer, beliefs) in rows.iter().filter_map(|&row| answers.row(row)) {
             slice[PREDICTIONS] += 1;
+            slice[FORESEEN] += if self.card.classes() > 0 { fixed(answer[1]) } else { 0 };
             let expected = slice[EXPECTED..][..self.card.classes()].iter_mut();
             expected.zip(beliefs).for_each(|(expected, belief)| *expected += fixed(*belief));
             if let (Card::Ranks(card), Some(buckets)) = (&self.card, slice.get_mut(self.realized.detail..)) {
@@ -142,21 +146,26 @@ impl Scorecard {
         if reading == Tallied::Estimated { self.estimated } else { Some(self.realized) }
     }
 
-    /// A classifier's tally. `None` when it is to be balanced and a class has no labels to stand for it.
+    /// A classifier's tally. `None` when it is to be balanced and the labels cannot stand for all the predictions.
     pub fn classes<'a>(&'a self, slice: &'a [f64], reading: Tallied) -> Option<classes::Tally<'a>> {
         let Card::Classes(card) = &self.card else { return None };
         let tally = card.read(slice, self.place(reading)?);
-        if reading == Tallied::Balanced {
-            tally.balanced(slice[PREDICTIONS], &slice[EXPECTED..][..card.names.len()])
-        } else {
-            Some(tally)
+        if reading != Tallied::Balanced {
+            return Some(tally);
         }
+        let foreseen = crate::stats::ratio(slice[FORESEEN] / ONE, slice[PREDICTIONS])?;
+        tally
+            .balanced(slice[PREDICTIONS], &slice[EXPECTED..][..card.names.len()])
+            .filter(|tally| tally.is_typical(foreseen))
     }
 
     pub fn score(&self, metric: &Metric, slice: &[f64], reading: Tallied) -> Option<Score> {
         let score = match &self.card {
             Card::Classes(_) => self.classes(slice, reading)?.score(metric),
-            Card::Errors(card) => card.score(metric, &slice[self.place(reading)?.common..]),
+            Card::Errors(card) => {
+                let capped = if reading == Tallied::Balanced { errors::CAPPED } else { 0 };
+                card.score(metric, &slice[self.place(reading)?.common + capped..])
+            }
             Card::Ranks(_) => ranks::score(metric, &slice[self.realized.common..]),
         };
         score.filter(|score| score.value.is_finite())

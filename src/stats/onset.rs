@@ -7,7 +7,8 @@ pub struct Fit {
     pub gradual: bool,
 }
 
-/// A ramp must fit better than a step by this much chi-squared, and last this many points, to be preferred.
+/// A ramp must fit better than a step by this factor and this much chi-squared, and last this many points.
+const RAMP_FACTOR: f64 = 1.02;
 const RAMP_MARGIN: f64 = 6.0;
 const SHORTEST_RAMP: usize = 4;
 
@@ -37,6 +38,6 @@ pub fn fit(points: &[(f64, f64)]) -> Option<Fit> {
             ramp = (wyr * wyr / wrr, Some(start));
         }
     }
-    let gradual = ramp.0 > step.0 + RAMP_MARGIN;
+    let gradual = ramp.0 > RAMP_FACTOR * step.0 + RAMP_MARGIN;
     Some(Fit { start: if gradual { ramp.1 } else { step.1 }?, gradual })
 }

@@ -12,7 +12,7 @@ use rand::RngExt;
 use crate::support::Dice;
 
 fn schema(name: &str, settings: &str) -> Arc<Schema> {
-    let text = format!("models: [{{name: {name}, task: none, reference: r, {settings}}}]");
+    let text = format!("models: [{{name: {name}, task: binary, reference: r, {settings}}}]");
     let model = Config::parse(&text, Path::new("c.yaml"), |_| None).unwrap().models.remove(0);
     let scores = Type::Vector { width: 2, keys: vec!["no".into(), "yes".into()] };
     let inputs = [

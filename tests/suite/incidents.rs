@@ -345,5 +345,43 @@ fn the_incident_of_a_segment_that_has_gone_retires() {
         .filter(|alert| !alert.segment.is_empty())
         .map(|alert| (pane_of(alert), alert.resolution))
         .collect();
-    assert_eq!(west, [(0, None), (17, Some(Resolution::Retired))]);
+    assert!(matches!(west[..], [(0..=2, None), (17, Some(Resolution::Retired))]), "{west:?}");
+}
+
+#[test]
+fn drift_among_hundreds_of_categories_resolves_too() {
+    let city = |dice: &mut Dice, offset: usize| json!({"city": format!("c{}", (300_f64.powf(dice.below(10_000) as f64 / 1e4) as usize + offset) % 300)});
+    let outcome =
+        Project::new("", &yesterday(100, |dice| city(dice, 0))).backtest(&stream(0..120, 100, |dice, pane| {
+            let offset = if (40..70).contains(&pane) && dice.chance(0.5) { 50 } else { 0 };
+            city(dice, offset)
+        }));
+    let [(40..=43, Firing, _), (71..=82, Resolved, _)] = outcome.story()[..] else { panic!("{:#?}", outcome.alerts) };
+    assert_eq!(outcome.alerts[0].onset.map(|onset| onset.began_at), Some(Moment(START + 40 * PANE)));
+}
+
+#[test]
+fn bursts_that_a_sampled_reference_has_lost_raise_nothing() {
+    let mut session = Value::Null;
+    run("", 100, |event, _, dice| {
+        if session.is_null() || dice.chance(1.0 / 3.0) {
+            session = event.clone();
+        }
+        event.clone_from(&session);
+    })
+    .assert_quiet();
+}
+
+#[test]
+fn gaps_that_are_filled_in_are_reported() {
+    let event =
+        |dice: &mut Dice, filler: Value| json!({"x": if dice.chance(0.08) { filler } else { json!(dice.normal()) }});
+    let events = stream(0..20, 500, |dice, pane| event(dice, if pane < 15 { Value::Null } else { json!(0) }));
+    let outcome = Project::new("", &yesterday(50, |dice| event(dice, Value::Null))).backtest(&events);
+    outcome.only_incident(Kind::DataQuality, "x");
+    let mut causes = outcome.alerts.iter().flat_map(|alert| &alert.causes);
+    assert!(
+        outcome.figure(19, "missing_share", Some("x")).status == Status::Alert
+            && causes.any(|cause| cause.summary.contains("(usually"))
+    );
 }

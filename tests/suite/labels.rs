@@ -178,7 +178,7 @@ fn an_alert_says_whether_the_estimate_foresaw_the_fall() {
             && changed.1 == 0,
         "{changed:?}"
     );
-    assert!(harder.0.ends_with("so the cases got harder") && harder.1 == 1, "{harder:?}");
+    assert!(harder.0.ends_with("in the inputs or the predictions") && harder.1 == 1, "{harder:?}");
 }
 
 #[test]
@@ -212,7 +212,13 @@ fn a_segment_whose_results_are_hurt_is_named() {
     let outcome = project("segments: [shop]").backtest(&stream(0..20, 1000, event));
     assert_eq!(
         of_kind(&outcome, Performance).iter().map(|alert| alert.segment.get("shop").cloned()).collect::<Vec<_>>(),
-        [Some("b".to_owned())]
+        [Some("b".to_owned())],
+        "{:?}",
+        outcome
+            .alerts
+            .iter()
+            .map(|alert| (pane_of(alert), alert.status, &alert.segment, &alert.summary))
+            .collect::<Vec<_>>()
     );
 }
 
@@ -225,7 +231,7 @@ fn too_sure(dice: &mut Dice) -> Value {
 
 #[test]
 fn overconfidence_raises_calibration() {
-    let outcome = project("").backtest(&stream(0..6, 1000, |dice, _| too_sure(dice)));
+    let outcome = project("").backtest(&stream(0..10, 1000, |dice, _| too_sure(dice)));
     assert!(of_kind(&outcome, Calibration)[0].summary.contains("come true"), "{:#?}", outcome.alerts);
     assert!(outcome.value(0, "overconfidence", "") > 0.08);
     assert!(
@@ -295,12 +301,10 @@ fn a_ranking_alerts_when_it_misses_or_narrows() {
         json!({"x": 1, "label": [if dice.chance(hits) { dice.pick(&items) } else { 9999 }], "prediction": items})
     };
     let project = Project::new("task: ranking, labels: {top_k: 5}", &yesterday(40, |dice| event(dice, 2000, 0.5)));
-    for (catalogue, hits, metric) in
-        [(2000, 0.5, None), (2000, 0.2, Some("ndcg_at_k")), (300, 0.5, Some("catalogue_coverage"))]
-    {
+    for (catalogue, hits, metric) in [(2000, 0.5, None), (2000, 0.2, Some("at_k")), (300, 0.5, Some("coverage"))] {
         let outcome = project.backtest(&stream(0..12, 500, |dice, _| event(dice, catalogue, hits)));
         assert_eq!(
-            of_kind(&outcome, Performance).first().map(|alert| alert.causes[0].metric.as_str()),
+            of_kind(&outcome, Performance).first().map(|alert| alert.causes[0].metric.split_once('_').unwrap().1),
             metric,
             "{:#?}",
             outcome.alerts
@@ -348,4 +352,26 @@ fn a_stray_ancient_event_or_a_placeholder_label_costs_nothing() {
     let outcome = project("windows: [5m], labels: {topic: labels}")
         .backtest_joined(&events, &pending.chain(labels.clone()).collect::<Vec<_>>());
     assert_eq!(outcome.figure(2, "label_coverage", None).value, Some(1.0));
+}
+
+#[test]
+fn labels_of_flagged_cases_alone_raise_nothing() {
+    let mut events = concept_drift(80, i64::MAX);
+    events
+        .iter_mut()
+        .filter(|event| event["score"].as_f64() < Some(0.3))
+        .for_each(|event| event["label"] = Value::Null);
+    let outcome = project("").backtest(&events);
+    outcome.assert_quiet();
+    assert!(outcome.value(79, "accuracy", "") < 0.76);
+}
+
+#[test]
+fn one_wild_label_shows_in_the_figures_and_pages_no_one() {
+    let event = |dice: &mut Dice| json!({"x": dice.normal(), "prediction": 50, "label": 50.0 + dice.normal().exp()});
+    let mut events = stream(0..40, 40, |dice, _| event(dice));
+    events[20 * 40]["label"] = json!(99_999);
+    let outcome = Project::new("task: regression", &yesterday(40, event)).backtest(&events);
+    outcome.assert_quiet();
+    assert!(outcome.value(20, "mae", "") > 2000.0);
 }

@@ -23,8 +23,12 @@ pub(super) fn open(file: File) -> Result<Box<dyn Table>> {
     let mut file = BufReader::with_capacity(256 << 10, file);
     let first_line = file.fill_buf()?.split(|&byte| byte == b'\n').next().unwrap_or_default();
     let delimiter = b"\t;,".iter().max_by_key(|&&mark| memchr::memchr_iter(mark, first_line).count());
-    let mut reader = ReaderBuilder::new().flexible(true).delimiter(*delimiter.unwrap_or(&b',')).from_reader(file);
-    let header: Vec<String> = reader.headers()?.iter().map(|name| name.trim().to_owned()).collect();
+    let mut reader = ReaderBuilder::new()
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .delimiter(*delimiter.unwrap_or(&b','))
+        .from_reader(file);
+    let header: Vec<String> = reader.headers()?.iter().map(str::to_owned).collect();
     let mut names = std::collections::HashSet::new();
     if let Some(name) = header.iter().find(|name| !name.is_empty() && !names.insert(*name)) {
         bail!("two columns are named `{name}`; rename one");

@@ -45,7 +45,7 @@ fn with_table<T>(path: &Path, work: impl FnOnce(Box<dyn Table>) -> Result<T>) ->
     let open = || {
         let file = File::open(path)?;
         let Some((_, open)) = FORMATS.iter().find(|(extensions, _)| extensions.contains(&extension.as_str())) else {
-            bail!("its name does not tell its format; end it in .parquet, .csv, .jsonl or .arrow");
+            bail!("it is not named as a file of rows: those end in .parquet, .csv, .jsonl or .arrow");
         };
         open(file)
     };

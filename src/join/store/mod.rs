@@ -18,9 +18,9 @@ use super::{Entry, Ledger};
 use crate::codec;
 use crate::time::Millis;
 
-const RECENT_BYTES: usize = 4 << 20;
+const RECENT_BYTES: usize = 3 << 20;
 /// This many fresh runs are merged into one, which keeps the filters to look at few.
-const MERGED_RUNS: usize = 8;
+const MERGED_RUNS: usize = 10;
 const MANIFEST: &str = "manifest";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -106,10 +106,11 @@ impl Store {
         if self.recent.len() < RECENT_BYTES {
             return Ok(());
         }
-        let mut stored = std::mem::take(&mut self.recent);
+        let mut stored = std::mem::replace(&mut self.recent, Vec::with_capacity(RECENT_BYTES + RECENT_BYTES / 4));
         self.manifest.fresh += 1;
         if self.manifest.fresh == MERGED_RUNS {
             let first = self.runs.len() + 1 - MERGED_RUNS;
+            stored.reserve_exact(self.runs[first..].iter().map(|run| run.bytes() as usize).sum());
             self.runs.drain(first..).try_for_each(|run| run.append_all_to(&mut stored))?;
             self.manifest.runs.truncate(first);
             self.manifest.fresh = 0;

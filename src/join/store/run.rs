@@ -15,8 +15,8 @@ use crate::join::Entry;
 use crate::time::Millis;
 
 const BUCKET_ENTRIES: usize = 16;
-/// Five bits set in one word for each entry let about one look-up in 150 through in vain.
-const ENTRIES_PER_WORD: usize = 5;
+/// Five bits set in one word for each entry let about one look-up in 70 through in vain.
+const ENTRIES_PER_WORD: usize = 6;
 
 #[derive(Serialize, Deserialize)]
 struct Footer {
