@@ -184,7 +184,9 @@ fn pending(predictions: u64) {
 
     let reader: BaseConsumer =
         broker.client().set("group.id", "reader").set("auto.offset.reset", "earliest").create().unwrap();
-    reader.subscribe(&["pending.results"]).unwrap();
+    let mut results = rdkafka::TopicPartitionList::new();
+    results.add_partition_range("pending.results", 0, 2);
+    reader.assign(&results).unwrap();
     let records = std::iter::from_fn(|| reader.poll(Duration::from_secs(10)))
         .map(|record| serde_json::from_slice(record.unwrap().payload().unwrap()).unwrap());
     let last = records

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::words::{self, change, contrast, share_change};
 use super::{Family, Law, Measure, Rank, Reading, Scale, Scene, Sides, Signal, Story};
 use crate::alerts::Kind;
-use crate::profile::column::{Cells, Column};
+use crate::profile::column::{Cells, Column, ScoreMoments};
 use crate::stats::distance::{Bin, Comparison, Distance, jensen_shannon};
 
 /// Figures that also feel a shift need a larger least effect than the shift's own, which they would only echo.
@@ -181,16 +181,22 @@ impl Shape {
     }
 }
 
+/// The variance that changes are measured against. A segment, or one hour, may hardly vary, or have too few rows to
+/// show how it does, least of all where a column has rare values. The whole reference then sets a floor.
+fn unit_variance(column: &Column, usual: ScoreMoments) -> f64 {
+    const TRUSTED_ROWS: f64 = 200.0;
+    let overall = column.score_moments;
+    let floor = (TRUSTED_ROWS / usual.rows).max(overall.skew.powi(2)).clamp(0.25, 1.0);
+    usual.variance.max(floor * overall.sd.powi(2)).max(f64::MIN_POSITIVE)
+}
+
 /// The mean normal score.
 struct Location(Arc<Column>);
 
 impl Measure for Location {
     fn read(&self, window: &[f64], usual: &[f64]) -> Option<Reading> {
         let (now, usual) = (self.0.read(window).score_moments()?, self.0.read(usual).score_moments()?);
-        // A segment, or one hour, may hardly vary; its shifts are not to be measured against next to nothing.
-        // Nor may it go by a few rows that happen to lack the column's rare values.
-        let overall = self.0.score_moments;
-        let sd = usual.variance.sqrt().max(overall.sd * overall.skew.abs().clamp(0.5, 1.0)).max(f64::MIN_POSITIVE);
+        let (overall, sd) = (self.0.score_moments, unit_variance(&self.0, usual).sqrt());
         let skew = [usual.third / sd.powi(3), overall.skew].into_iter().max_by(|a, b| a.abs().total_cmp(&b.abs()))?;
         let (scale, law) = (Scale::Linear { origin: 0.0, unit: 1.0 }, Law::Mean { skew });
         Some(Reading::new((now.mean - usual.mean) / sd, scale, law, now.rows, usual.rows))
@@ -230,7 +236,7 @@ struct Spread(Arc<Column>);
 impl Measure for Spread {
     fn read(&self, window: &[f64], usual: &[f64]) -> Option<Reading> {
         let (now, usual) = (self.0.read(window).score_moments()?, self.0.read(usual).score_moments()?);
-        let variance = usual.variance.max(0.25 * self.0.score_moments.sd.powi(2)).max(f64::MIN_POSITIVE);
+        let variance = unit_variance(&self.0, usual);
         let kurtosis = (usual.fourth / (variance * variance)).max(1.5 + self.0.score_moments.skew.powi(2));
         let unbiased = now.variance * crate::stats::ratio(now.rows, now.rows - 1.0)?;
         let scale = Scale::Root { origin: usual.variance / variance, unit: (kurtosis - 1.0).sqrt() };

@@ -12,7 +12,7 @@ use crate::time::{Millis, pane_start};
 const OPEN_PANE_BYTES: usize = 32 << 20;
 
 /// A flush is due once this much waits to go to the join topic.
-const ENTRY_BYTES: usize = 8 << 20;
+const ENTRY_BYTES: usize = 4 << 20;
 
 pub struct Intake {
     events: Source,

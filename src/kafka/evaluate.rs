@@ -26,8 +26,6 @@ const TRANSACTION_BYTES: usize = 8 << 20;
 const STEP: Duration = Duration::from_millis(500);
 const READ_WAIT: Duration = Duration::from_millis(50);
 
-pub const SETTINGS: &[(&str, &str)] = &[];
-
 pub struct Evaluate<'a> {
     shared: &'a Shared,
     shards: BTreeMap<i32, Shard>,
@@ -128,6 +126,8 @@ impl<'a> Evaluate<'a> {
 
 impl Stage for Evaluate<'_> {
     const NAME: &'static str = "evaluate";
+    const SETTINGS: &'static [(&'static str, &'static str)] = &[("fetch.max.bytes", "4194304")];
+    const BATCH_RECORDS: usize = 200;
 
     fn topics(&self) -> BTreeSet<String> {
         [self.shared.topics.summaries.clone()].into()

@@ -26,15 +26,6 @@ const FLUSH_EVERY: Millis = SECOND;
 const FLUSH_AT_MOST_EVERY: Millis = 250;
 const READ_WAIT: Duration = Duration::from_millis(100);
 
-/// A few thousand queued records are still in the processor's cache when they are parsed. A fetch is unpacked
-/// whole, and small compressed records grow fortyfold in that, so its size is what bounds the memory.
-pub const SETTINGS: &[(&str, &str)] = &[
-    ("queued.min.messages", "4000"),
-    ("max.partition.fetch.bytes", "262144"),
-    ("fetch.min.bytes", "131072"),
-    ("fetch.wait.max.ms", "100"),
-];
-
 pub struct Fold<'a> {
     shared: &'a Shared,
     plans: Arc<Plans>,
@@ -162,6 +153,15 @@ impl<'a> Fold<'a> {
 
 impl Stage for Fold<'_> {
     const NAME: &'static str = "fold";
+    /// A few thousand queued records are still in the processor's cache when they are parsed. A fetch is unpacked
+    /// whole, and small compressed records grow fortyfold in that, so its size is what bounds the memory.
+    const SETTINGS: &'static [(&'static str, &'static str)] = &[
+        ("queued.min.messages", "4000"),
+        ("max.partition.fetch.bytes", "262144"),
+        ("fetch.min.bytes", "131072"),
+        ("fetch.wait.max.ms", "100"),
+    ];
+    const BATCH_RECORDS: usize = 1000;
 
     fn topics(&self) -> BTreeSet<String> {
         self.plans.values().flat_map(|timeline| timeline.topics()).cloned().collect()

@@ -26,8 +26,6 @@ const REPEAT_LEVEL_EVERY: Duration = Duration::from_secs(3600);
 const READ_WAIT: Duration = Duration::from_millis(50);
 const OPEN_PANE_BYTES: usize = 32 << 20;
 
-pub const SETTINGS: &[(&str, &str)] = &[];
-
 /// A record of the join topic.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -136,6 +134,8 @@ struct Note {
 
 impl Stage for Join<'_> {
     const NAME: &'static str = "join";
+    const SETTINGS: &'static [(&'static str, &'static str)] = &[("fetch.max.bytes", "4194304")];
+    const BATCH_RECORDS: usize = 24;
 
     fn topics(&self) -> BTreeSet<String> {
         [self.shared.topics.join.clone()].into()

@@ -28,6 +28,9 @@ pub enum Flow {
 pub trait Stage {
     /// The last part of its group's name.
     const NAME: &str;
+    /// Its consumer's own settings, and the records that it reads at a time. Both bound its memory.
+    const SETTINGS: &[(&str, &str)];
+    const BATCH_RECORDS: usize;
 
     fn topics(&self) -> BTreeSet<String>;
     /// Drops all state and takes up the member's partitions. `committed` has the offset and note of those that have one.
@@ -50,7 +53,7 @@ pub struct Member<'a> {
 
 impl<'a> Member<'a> {
     /// Runs a stage until it finishes, the service stops, or something fails that no retry can mend.
-    pub fn drive<S: Stage>(shared: &'a Shared, stage: &mut S, settings: &[(&str, &str)]) -> Result<()> {
+    pub fn drive<S: Stage>(shared: &'a Shared, stage: &mut S) -> Result<()> {
         let mut own = vec![("topic.metadata.refresh.interval.ms", "10000"), ("fetch.wait.max.ms", "200")];
         // Under the newer protocol the broker chooses these, and the client refuses them.
         if shared.cluster.0.properties.get("group.protocol").is_none_or(|protocol| protocol != "consumer") {
@@ -60,7 +63,7 @@ impl<'a> Member<'a> {
                 ("heartbeat.interval.ms", "1000"),
             ]);
         }
-        let reader = Reader::new(&shared.cluster, S::NAME, &[&own, settings].concat())?;
+        let reader = Reader::new(&shared.cluster, S::NAME, &[&own, S::SETTINGS].concat(), S::BATCH_RECORDS)?;
         let mut member =
             Self { shared, stage: S::NAME, reader, producer: None, positions: BTreeMap::new(), ends: None };
         let (mut subscribed, mut has_joined, mut is_sound, mut throttle) =

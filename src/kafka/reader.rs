@@ -21,8 +21,6 @@ use rdkafka::types::RDKafkaRespErr;
 use super::client::{Cluster, Logger};
 use crate::time::Millis;
 
-const BATCH_RECORDS: usize = 1000;
-
 #[derive(Default)]
 pub struct Context {
     logger: Logger,
@@ -130,13 +128,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(cluster: &Cluster, group: &str, settings: &[(&str, &str)]) -> Result<Self> {
+    pub fn new(cluster: &Cluster, group: &str, settings: &[(&str, &str)], batch_records: usize) -> Result<Self> {
         let consumer = cluster.consumer(group, settings, Context::default())?;
         // SAFETY: the client is alive. The queue is destroyed before it, in `drop`.
         let queue = NonNull::new(unsafe { sys::rd_kafka_queue_new(consumer.client().native_ptr()) })
             .context("cannot make a queue")?;
         consumer.context().queue.store(queue.as_ptr(), Ordering::Relaxed);
-        Ok(Self { consumer, batch: Vec::with_capacity(BATCH_RECORDS) })
+        Ok(Self { consumer, batch: Vec::with_capacity(batch_records) })
     }
 
     /// Whether the assignment has changed since the last call.
@@ -146,16 +144,12 @@ impl Reader {
 
     /// Waits until a batch is full or `wait` has passed, and gives `each` its runs of one topic and partition.
     pub fn read(&mut self, wait: Duration, mut each: impl FnMut(&str, i32, &[Record]) -> Result<()>) -> Result<()> {
-        let queue = self.consumer.context().queue.load(Ordering::Relaxed);
+        let (queue, room) = (self.consumer.context().queue.load(Ordering::Relaxed), self.batch.capacity());
         // SAFETY: the batch is empty and has room for this many pointers, which a `Record` is. librdkafka writes as
         // many as it returns, none of them null.
         unsafe {
-            let count = sys::rd_kafka_consume_batch_queue(
-                queue,
-                wait.as_millis() as i32,
-                self.batch.as_mut_ptr().cast(),
-                BATCH_RECORDS,
-            );
+            let count =
+                sys::rd_kafka_consume_batch_queue(queue, wait.as_millis() as i32, self.batch.as_mut_ptr().cast(), room);
             self.batch.set_len(count.max(0) as usize);
         }
         let together =

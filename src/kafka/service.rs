@@ -9,9 +9,9 @@ use anyhow::{Result, anyhow, ensure};
 use rdkafka::consumer::BaseConsumer;
 
 use super::client::{Cluster, Logger, Partition, log_trouble, partition_count};
-use super::evaluate::{self, Evaluate};
-use super::fold::{self, Fold};
-use super::join::{self, Join};
+use super::evaluate::Evaluate;
+use super::fold::Fold;
+use super::join::Join;
 use super::member::{Member, Stage};
 use super::plans::{PlanStore, REFRESH_EVERY};
 use super::topics::Topics;
@@ -62,9 +62,9 @@ impl Shared {
     }
 
     /// Runs a stage. When it fails, even by a panic, or is the last to finish, the others stop too.
-    fn drive<S: Stage>(&self, mut stage: S, settings: &[(&str, &str)]) -> Result<()> {
+    fn drive<S: Stage>(&self, mut stage: S) -> Result<()> {
         let stop = StopOnDrop(&self.options.stop);
-        Member::drive(self, &mut stage, settings)?;
+        Member::drive(self, &mut stage)?;
         let mut running = self.running.lock().map_err(|_| anyhow!("a stage panicked"))?;
         running.retain(|name| *name != S::NAME);
         if !running.is_empty() {
@@ -130,14 +130,10 @@ pub fn run(config: &Config, board: Arc<Board>, options: Options) -> Result<()> {
     }
     published?;
 
-    let fold = || shared.drive(Fold::new(shared), fold::SETTINGS);
-    let join = || {
-        shared.drive(
-            Join::new(shared, join_folder(config, shared), (config.join.disk_budget_gb * 1e9) as u64),
-            join::SETTINGS,
-        )
-    };
-    let evaluate = || shared.drive(Evaluate::new(shared), evaluate::SETTINGS);
+    let fold = || shared.drive(Fold::new(shared));
+    let join =
+        || shared.drive(Join::new(shared, join_folder(config, shared), (config.join.disk_budget_gb * 1e9) as u64));
+    let evaluate = || shared.drive(Evaluate::new(shared));
     std::thread::scope(|scope| {
         let _stop = StopOnDrop(&shared.options.stop);
         let named = |name: &str| std::thread::Builder::new().name(name.to_owned());

@@ -53,15 +53,18 @@ pub fn learn(
             }));
         }
     }
-    let baseline = |(slice, panes): (usize, &Vec<Pane>)| {
+    let baseline = |slice: usize, whole: &Baseline| {
+        let panes = &slices[slice];
         let signals = signals
             .iter()
             .zip(inflation.iter().copied())
             .filter(|(signal, _)| signal.decides && (slice == 0 || signal.in_segments));
         let (cells, coarse) = (shape.slice(slice).len(), shape.coarse_cells(slice));
-        Replay { panes, pane, span: span.clone(), cells, coarse, signals: signals.collect() }.baseline(recipe)
+        Replay { panes, pane, span: span.clone(), cells, coarse, signals: signals.collect() }.baseline(recipe, whole)
     };
-    let baselines = slices.par_iter().enumerate().map(baseline).collect();
+    let whole = baseline(0, &Baseline::default());
+    let mut baselines: Vec<_> = (1..shape.slices).into_par_iter().map(|slice| baseline(slice, &whole)).collect();
+    baselines.insert(0, whole);
 
     let is_dense = 2 * panes.values().filter(|summary| summary.rows() >= DENSE_PANE).count() > panes.len();
     let evidence = match span.end - span.start + HOUR {
@@ -148,7 +151,7 @@ fn slide(range: &mut Range<usize>, to: Range<usize>, panes: &[Pane], mut add: im
 struct Errors {
     windows: f64,
     squares: f64,
-    noise_squares: f64,
+    weights: f64,
     worst_square: f64,
 }
 
@@ -231,7 +234,7 @@ impl Replay<'_> {
                     squares
                         .iter_mut()
                         .zip(readings.iter().flatten())
-                        .for_each(|(sum, reading)| *sum += reading.deviation.powi(2));
+                        .for_each(|(sum, reading)| *sum += window[0] * reading.deviation.powi(2));
                 }
             });
         }
@@ -273,8 +276,9 @@ impl Replay<'_> {
                     let (noise, square) = (reading.noise(inflation), reading.deviation.powi(2));
                     errors.windows += 1.0;
                     if let Some(mean_square) = noise.mean_square() {
-                        errors.squares += square;
-                        errors.noise_squares += mean_square;
+                        // By precision, or the noise of the quiet hours would drown what the busy ones show.
+                        errors.weights += 1.0 / mean_square;
+                        errors.squares += square / mean_square;
                     }
                     let direction = reading.deviation.signum();
                     if signal.sides.directions().contains(&direction) {
@@ -287,16 +291,21 @@ impl Replay<'_> {
         let variation = |errors: Errors| {
             let independent = errors.windows * (stride as f64 / length as f64).min(1.0);
             // Only what noise cannot explain counts, and few windows may have missed the larger swings.
-            let explained = errors.noise_squares * (1.1 + 2.5 * (2.0 / independent).sqrt());
-            let variance = (errors.squares - explained).max(0.0) / errors.windows * (1.0 + 8.0 / independent);
+            let explained = errors.windows * (1.1 + 2.5 * (2.0 / independent).sqrt());
+            let variance = (errors.squares - explained).max(0.0) / errors.weights.max(f64::MIN_POSITIVE)
+                * (1.0 + 8.0 / independent);
             (independent >= FEWEST_WINDOWS)
                 .then(|| Variation { sd: variance.sqrt() as f32, worst: errors.worst_square.sqrt() as f32 })
         };
         errors.into_iter().map(variation).collect()
     }
 
-    fn baseline(&self, recipe: &Recipe) -> Baseline {
-        let cycles = self.choose_cycles();
+    /// A segment has at least the cycles and the variation of the `whole`, which it may be too thin to show.
+    fn baseline(&self, recipe: &Recipe, whole: &Baseline) -> Baseline {
+        let inherited = |signal: &Signal| whole.natures.get(&signal.key);
+        let own = self.signals.iter().zip(self.choose_cycles());
+        let cycles: Vec<_> =
+            own.map(|((signal, _), own)| own.max(inherited(signal).and_then(|nature| nature.cycle))).collect();
         let by_window: Vec<_> = recipe.windows.iter().map(|window| self.variation(window.0, &cycles)).collect();
         let mut natures = BTreeMap::new();
         for (index, (&(signal, _), &cycle)) in self.signals.iter().zip(&cycles).enumerate() {
@@ -309,9 +318,10 @@ impl Replay<'_> {
             let mut variation: Vec<_> = by_window.iter().map(fill).collect();
             // What moves a long window moves the short ones in it, even where their noise hides that.
             for shorter in (0..variation.len() - 1).rev() {
-                let (own, longer) = (variation[shorter], variation[shorter + 1]);
-                variation[shorter] = Variation { sd: own.sd.max(longer.sd), worst: own.worst.max(longer.worst) };
+                variation[shorter] = variation[shorter].at_least(variation[shorter + 1]);
             }
+            let least = inherited(signal).into_iter().flat_map(|nature| &nature.variation);
+            variation.iter_mut().zip(least).for_each(|(own, least)| *own = own.at_least(*least));
             if cycle.is_some() || variation.iter().any(|&variation| variation != Variation::default()) {
                 natures.insert(signal.key, Nature { cycle, variation });
             }

@@ -52,6 +52,12 @@ pub struct Variation {
     pub worst: f32,
 }
 
+impl Variation {
+    pub fn at_least(self, other: Self) -> Self {
+        Self { sd: self.sd.max(other.sd), worst: self.worst.max(other.worst) }
+    }
+}
+
 /// When a timed reference has events. It is often a sample, so only the shape counts and not the rate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Activity {

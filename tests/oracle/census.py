@@ -16,12 +16,14 @@ import tempfile
 import time
 import urllib.request
 import zipfile
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 START = pd.Timestamp("2026-01-05", tz="UTC")
+MINUTE = timedelta(minutes=1)
 NUMERIC = ["AGEP"]
 Row = dict[str, Any]
 
@@ -80,7 +82,7 @@ def same(what: str, ours: list[Row], theirs: list[Row]) -> bool:
 
 def metrics_agree(series: dict[str, float], events: int, alerts: list[Row], results: list[Row]) -> bool:
     def window(row: Row) -> str:
-        minutes = (pd.Timestamp(row["window_end"]) - pd.Timestamp(row["window_start"])) // pd.Timedelta("1min")
+        minutes = (datetime.fromisoformat(row["window_end"]) - datetime.fromisoformat(row["window_start"])) // MINUTE
         return f"{minutes}m" if minutes < 60 else f"{minutes // 60}h"
 
     labels = 'driftline_check_value{{column="{}",metric="{}",model="census",version="",window="{}"}}'

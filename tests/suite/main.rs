@@ -13,5 +13,6 @@ mod kafka;
 mod labels;
 mod merging;
 mod schemas;
+mod stored;
 mod support;
 mod traffic;

@@ -70,19 +70,19 @@ impl Run {
         }
         order.sort_unstable_by_key(|&(id, _, _)| id);
 
-        let (mut filter, buckets) = (vec![0_u64; order.len() / ENTRIES_PER_WORD + 1], order.len() / BUCKET_ENTRIES + 1);
-        let (mut file, mut starts, mut written) =
-            (BufWriter::with_capacity(1 << 18, File::create(path)?), Vec::new(), 0);
+        let (mut filter, buckets) =
+            (vec![[0; 8]; order.len() / ENTRIES_PER_WORD + 1], order.len() / BUCKET_ENTRIES + 1);
+        let mut file = BufWriter::with_capacity(1 << 18, File::create(path)?);
+        let (mut starts, mut written) = (Vec::with_capacity(buckets + 1), 0);
         for (id, start, end) in order {
             let word = place(id, filter.len());
-            filter[word] |= filter_bits(id);
+            filter[word] = (u64::from_le_bytes(filter[word]) | filter_bits(id)).to_le_bytes();
             starts.resize(place(id, buckets) + 1, written);
             file.write_all(&stored[start as usize..end as usize])?;
             written += end - start;
         }
         starts.resize(buckets + 1, written);
-        let footer =
-            Footer { filter: filter.into_iter().flat_map(u64::to_le_bytes).collect(), buckets: starts, newest };
+        let footer = Footer { filter: filter.into_flattened(), buckets: starts, newest };
         file.write_all(&codec::encode(&footer))?;
         file.write_all(&written.to_le_bytes())?;
         file.into_inner()?.sync_data()?;
