@@ -280,7 +280,7 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let number = |index: usize, default: u64| arguments.get(index).map_or(default, |number| number.parse().unwrap());
     if arguments.first().is_none_or(|part| part == "quiet") {
-        quiet(number(1, 50), number(2, 2000));
+        quiet(number(1, 50), number(2, 3000));
     }
     if arguments.first().is_none_or(|part| part == "delay") {
         delay();

@@ -237,7 +237,9 @@ impl Measure for Spread {
     fn read(&self, window: &[f64], usual: &[f64]) -> Option<Reading> {
         let (now, usual) = (self.0.read(window).score_moments()?, self.0.read(usual).score_moments()?);
         let variance = unit_variance(&self.0, usual);
-        let kurtosis = (usual.fourth / (variance * variance)).max(1.5 + self.0.score_moments.skew.powi(2));
+        // A few rows understate the tails, so they are taken to be at least normal.
+        let floor = 1.5 + 1.5 * (1000.0 / usual.rows).min(1.0) + self.0.score_moments.skew.powi(2);
+        let kurtosis = (usual.fourth / (variance * variance)).max(floor);
         let unbiased = now.variance * crate::stats::ratio(now.rows, now.rows - 1.0)?;
         let scale = Scale::Root { origin: usual.variance / variance, unit: (kurtosis - 1.0).sqrt() };
         // The skewness of a squared normal score, carried over to other kurtoses.

@@ -56,7 +56,7 @@ struct Marginals {
 /// A reported trouble that has ended.
 struct Ending {
     slice: usize,
-    subject: u64,
+    signal: usize,
     since: Millis,
     peak: f64,
     /// The window that ruled it out, unless it faded.
@@ -277,7 +277,7 @@ impl<'a> Hearing<'a> {
                     .flatten()?;
                 ended.shown.then_some(Ending {
                     slice,
-                    subject: signal.subject,
+                    signal: index,
                     since: ended.since,
                     peak: ended.peak,
                     ruled_out_by,
@@ -311,8 +311,13 @@ impl<'a> Hearing<'a> {
     /// Long windows hold a fault for a day after it has ended. Once a short window has shown its end, they may neither
     /// keep its other troubles standing nor raise new ones.
     fn recover(&self, ending: &Ending, memory: &mut Memory) {
-        let judge = self.judge;
-        let is_fellow = |key: &u64| judge.signals[judge.by_key[key]].subject == ending.subject;
+        let (judge, ended) = (self.judge, &self.judge.signals[ending.signal]);
+        let signal = |key: &u64| &judge.signals[judge.by_key[key]];
+        // One broken column disturbs all its relationships, and its group's reconstruction error.
+        let is_fellow = |key: &u64| {
+            signal(key).subject == ended.subject
+                || signal(key).explained_by.iter().any(|column| ended.explained_by.contains(column))
+        };
         let mut others = memory
             .troubles
             .iter()
@@ -320,16 +325,20 @@ impl<'a> Hearing<'a> {
         if others.any(|(_, other)| TELLING * other.peak > ending.peak) {
             return;
         }
-        let clean_since = ending.ruled_out_by.map_or(Millis::MIN, |window| self.now - judge.windows[window]);
-        let clean_since = clean_since.max(memory.clean_since(ending.subject));
-        memory.recoveries.insert(ending.subject, Recovery { at: self.now, clean_since });
-        let Some(window) = ending.ruled_out_by else { return };
-        memory.troubles.retain(|&(slice, key), other| {
+        let is_over = |&(slice, key): &(usize, u64), other: &mut Trouble| {
             let is_covered =
                 (ending.slice == 0 || ending.slice == slice) && other.since >= ending.since - TOGETHER * judge.pane;
-            let is_stale = other.calm > 0 || other.shortest > window;
-            !(is_fellow(&key) && is_stale && (is_covered || !other.shown))
-        });
+            let is_stale = ending.ruled_out_by.is_some_and(|window| other.calm > 0 || other.shortest > window);
+            is_fellow(&key) && is_stale && (is_covered || !other.shown)
+        };
+        let subjects: Vec<_> =
+            memory.troubles.extract_if(.., is_over).map(|((_, key), _)| signal(&key).subject).collect();
+        for subject in subjects.into_iter().chain([ended.subject]) {
+            let clean_since = ending.ruled_out_by.map_or(Millis::MIN, |window| self.now - judge.windows[window]);
+            memory
+                .recoveries
+                .insert(subject, Recovery { at: self.now, clean_since: clean_since.max(memory.clean_since(subject)) });
+        }
     }
 
     /// Updates what is known of bursts and of the model's own daily pattern.

@@ -385,3 +385,12 @@ fn gaps_that_are_filled_in_are_reported() {
             && causes.any(|cause| cause.summary.contains("(usually"))
     );
 }
+
+#[test]
+fn a_mended_join_resolves_within_three_checks() {
+    let outcome = run("", 30, |event, pane, dice| {
+        event["a"] = if (8..16).contains(&pane) { order(dice)["a"].take() } else { event["a"].take() }
+    });
+    outcome.only_incident(Kind::MultivariateDrift, "a");
+    assert!(matches!(outcome.story().last(), Some((17..=18, Resolved, _))), "{:?}", outcome.story());
+}
