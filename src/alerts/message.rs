@@ -71,6 +71,9 @@ pub enum Kind {
     EstimatedPerformance,
     Performance,
     Calibration,
+    Anchor,
+    Validator,
+    Retrain,
 }
 
 impl Kind {
@@ -85,6 +88,9 @@ impl Kind {
             Self::EstimatedPerformance => "estimated_performance",
             Self::Performance => "performance",
             Self::Calibration => "calibration",
+            Self::Anchor => "anchor",
+            Self::Validator => "validator",
+            Self::Retrain => "retrain",
         }
     }
 

@@ -1,11 +1,14 @@
 //! The command line, with a file for each command.
 
+mod anchor;
 mod backtest;
 mod calibrate;
+mod compare;
 mod completions;
 mod console;
 mod demo;
 mod doctor;
+mod export;
 mod init;
 mod newcomers;
 mod profile;
@@ -58,6 +61,12 @@ enum Command {
     Profile(profile::Arguments),
     /// Fit Platt and isotonic corrections to a classifier's scores, and write the better one.
     Calibrate(calibrate::Arguments),
+    /// Send a fixed set of rows to the deployed model, to record its answers or to check them.
+    Anchor(anchor::Arguments),
+    /// Set a model's versions side by side, and say whether one is better.
+    Compare(compare::Arguments),
+    /// Write the events of a time range with their labels, or the review queue, to a file.
+    Export(export::Arguments),
     /// Write a file's rows, or made-up traffic, to a topic as events.
     Send(send::Arguments),
     /// Print a script that completes these commands in a shell.
@@ -82,6 +91,9 @@ pub fn main() -> ExitCode {
         Command::Backtest(arguments) => backtest::run(&cli.config, &arguments),
         Command::Profile(arguments) => profile::run(&cli.config, &arguments),
         Command::Calibrate(arguments) => calibrate::run(&cli.config, &arguments),
+        Command::Anchor(arguments) => anchor::run(&cli.config, &arguments),
+        Command::Compare(arguments) => compare::run(&cli.config, &arguments),
+        Command::Export(arguments) => export::run(&cli.config, &arguments),
         Command::Send(arguments) => send::run(&cli.config, &arguments),
     };
     outcome.unwrap_or_else(|error| {

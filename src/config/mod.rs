@@ -1,11 +1,14 @@
 //! `driftline.yaml` as validated types.
 
+mod anchor;
+mod endpoint;
 mod formats;
 mod http;
 mod kafka;
 mod labels;
 mod model;
 mod outside;
+mod retrain;
 mod topic_names;
 mod validate;
 mod yaml;
@@ -16,12 +19,15 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use anchor::*;
+pub use endpoint::*;
 pub use formats::*;
 pub use http::*;
 pub use kafka::*;
 pub use labels::*;
 pub use model::*;
 pub use outside::Outside;
+pub use retrain::*;
 pub use topic_names::TopicNames;
 pub use validate::nearest;
 
@@ -106,6 +112,7 @@ impl Config {
         }
         for model in &mut config.models {
             anchor(&mut model.reference);
+            model.anchor.iter_mut().flat_map(AnchorConfig::paths).for_each(anchor);
             model.versions.values_mut().for_each(|version| anchor(&mut version.reference));
         }
         Ok(config)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LabelsConfig, Outside, TopicNames};
+use super::{AnchorConfig, LabelsConfig, Outside, RetrainConfig, TopicNames};
 use crate::alerts::Kind;
 use crate::input::Type;
 use crate::time::{HOUR, MINUTE, Millis, Moment, SECOND, Span};
@@ -77,6 +77,17 @@ pub struct ModelConfig {
     /// Versions that have a reference of their own.
     #[serde(default)]
     pub versions: BTreeMap<String, VersionConfig>,
+    /// A fixed set of rows that is sent to the deployed model on a schedule.
+    // It holds credentials, so it stays out of the plans.
+    #[serde(default, skip_serializing)]
+    pub anchor: Option<AnchorConfig>,
+    /// When a lasting fall in quality leads to advice.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retrain: RetrainConfig,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn default_topic() -> TopicNames {

@@ -56,6 +56,8 @@ pub struct Monitor {
     shelf: Shelf,
     /// Whether the views of checks with figures also get what only the status page and the report show.
     pub with_pictures: bool,
+    /// The model's standing `anchor` and `validator` incidents, which are judged elsewhere.
+    pub followed_up: Vec<Alert>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -70,7 +72,7 @@ struct State {
 }
 
 fn is_about_events(kind: Kind) -> bool {
-    kind != Kind::Traffic && !kind.needs_labels()
+    !matches!(kind, Kind::Traffic | Kind::Retrain) && !kind.needs_labels()
 }
 
 fn named(version: &str) -> Option<&str> {
@@ -111,6 +113,7 @@ impl Monitor {
             state_changed: false,
             shelf: Shelf::default(),
             with_pictures: true,
+            followed_up: Vec::new(),
         }
     }
 

@@ -24,6 +24,9 @@ pub struct View {
     pub versions: Vec<VersionView>,
     /// The figures that need labels, from each version's latest windows that have some.
     pub graded: Vec<VersionView>,
+    /// The latest figures of the anchor check, the review queue and the validator.
+    #[serde(default)]
+    pub followed_up: Vec<VersionView>,
     pub incidents: Vec<Alert>,
     #[serde(default)]
     pub cadence: Cadence,

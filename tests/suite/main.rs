@@ -1,11 +1,15 @@
 //! The integration tests, as one binary so that they link once and share one broker.
 
+mod advice;
+mod anchor;
 mod awkward;
 #[path = "../kafka/broker.rs"]
 mod broker;
 mod commands;
 mod config;
 mod decoding;
+mod export;
+mod fast_paths;
 mod figures;
 mod fuzzed;
 mod incidents;
@@ -20,3 +24,4 @@ mod schemas;
 mod stored;
 mod support;
 mod traffic;
+mod versions;
