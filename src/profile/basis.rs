@@ -70,8 +70,10 @@ pub struct Encoded<'a> {
     basis: &'a Basis,
     batch: &'a Batch,
     pub columns: Vec<Slotted<'a>>,
-    errors: Vec<Vec<f64>>,
-    confidences: Vec<f64>,
+    /// For each group, each row's reconstruction error.
+    pub errors: Vec<Vec<f64>>,
+    /// Empty for a model without confidence.
+    pub confidences: Vec<f64>,
     pub answers: Option<Answers>,
 }
 
