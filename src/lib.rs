@@ -1,11 +1,13 @@
 //! driftline watches machine-learning models in production. `docs/architecture.md` says how the modules fit together.
 
+pub mod advice;
 pub mod alerts;
 pub mod anchor;
 pub mod blindness;
 pub mod checks;
 pub mod cli;
 pub mod codec;
+pub mod compare;
 pub mod config;
 pub mod endpoint;
 pub mod engine;

@@ -1,0 +1,1 @@
+//! Sets a model's versions side by side.
