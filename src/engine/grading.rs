@@ -44,6 +44,9 @@ struct Front {
     frontier: Option<Millis>,
     target: Option<Millis>,
     concerns: Vec<Concern>,
+    /// The latest end at which there were none.
+    #[serde(default)]
+    calm_at: Option<Millis>,
 }
 
 /// One check of one version's labels.
@@ -113,6 +116,7 @@ impl Front {
             let mut assessment = session.judge.check(windows, end, &mut self.memory, session.with_figures);
             let is_news = assessment.concerns.len() > self.concerns.len();
             (self.frontier, self.concerns) = (Some(end), std::mem::take(&mut assessment.concerns));
+            self.calm_at = if self.concerns.is_empty() { Some(end) } else { self.calm_at.filter(|&at| at < end) };
             assessments.push(assessment);
             if is_news {
                 return assessments;
@@ -199,6 +203,11 @@ impl Grading {
     /// What the labels say of the predictions up to `end`, if they reach that far and find quality normal.
     pub fn steady(&self, end: Millis) -> Option<&str> {
         self.steady.as_ref().filter(|(_, until)| *until >= end).map(|(sentence, _)| sentence.as_str())
+    }
+
+    /// The end of the last predictions that were found in order, before the present concerns.
+    pub fn calm_at(&self) -> Option<Millis> {
+        self.fronts.iter().filter(|front| !front.concerns.is_empty()).map(|front| front.calm_at).min().flatten()
     }
 
     pub fn is_catching_up(&self) -> bool {

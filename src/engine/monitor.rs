@@ -1,9 +1,12 @@
 //! One model's checks and incidents.
 
+mod advising;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use self::advising::{Dossiers, Situation};
 use super::clock::Time;
 use super::grading::Session;
 use super::history::Sample;
@@ -69,13 +72,15 @@ struct State {
     roster: Roster,
     traffic: Traffic,
     incidents: Incidents,
+    #[serde(default)]
+    dossiers: Dossiers,
 }
 
 fn is_about_events(kind: Kind) -> bool {
     !matches!(kind, Kind::Traffic | Kind::Retrain) && !kind.needs_labels()
 }
 
-fn named(version: &str) -> Option<&str> {
+pub(super) fn named(version: &str) -> Option<&str> {
     Some(version).filter(|version| !version.is_empty())
 }
 
@@ -199,6 +204,11 @@ impl Monitor {
         if checks {
             self.check_events(plan, end, &mut check);
         }
+        let State { next, roster, incidents, dossiers, .. } = &mut self.state;
+        let (now, shelf, followed_up) = (next.map_or(end, |next| next.max(end)), &self.shelf, &self.followed_up);
+        let advice =
+            dossiers.advise(&Situation { plan, now, roster, shelf, followed_up, sent: &check.alerts }, incidents);
+        check.alerts.extend(advice);
         check.view.incidents = self.state.incidents.standing().to_vec();
         if with_pictures {
             check.view.messages.clone_from(&check.alerts);
@@ -271,6 +281,7 @@ impl Monitor {
                 .filter(|alert| is_current && alert.version.as_deref() == named(name));
             let steady = version.grading.steady(end).map(str::to_owned).or(assessment.steady.take());
             impact::assign(&mut assessment.concerns, graded, steady.as_deref());
+            self.state.dossiers.of(name).hear(&assessment.concerns, None, plan.pane());
 
             check.alerts.extend(announce(
                 &mut self.state.incidents,
@@ -310,6 +321,7 @@ impl Monitor {
             let mut assessments = version.grading.check(session, windows);
             check.unlabelled += version.grading.forget_old(&plan.model, judge.reach(), now, windows);
             if let Some(latest) = assessments.last_mut() {
+                self.state.dossiers.of(name).hear(&latest.concerns, version.grading.calm_at(), plan.pane());
                 check.alerts.extend(announce(
                     &mut self.state.incidents,
                     plan,

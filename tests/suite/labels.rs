@@ -222,7 +222,7 @@ fn a_segment_whose_results_are_hurt_is_named() {
     );
 }
 
-fn too_sure(dice: &mut Dice) -> Value {
+pub fn too_sure(dice: &mut Dice) -> Value {
     let mut event = scored(dice, 1.0, 0.0);
     let score = event["score"].as_f64().unwrap();
     event["score"] = json!(sigmoid(2.5 * (score / (1.0 - score)).ln()));
