@@ -12,7 +12,7 @@ use super::console::{alert_line, count, load_profile, progress, say};
 use super::newcomers::Newcomers;
 use crate::alerts::{Alert, Severity, Stage};
 use crate::checks::words::{number, some_of};
-use crate::config::{Config, Task, UsageError};
+use crate::config::{Config, ModelConfig, Task, UsageError};
 use crate::engine::history::Room;
 use crate::engine::{Counts, LabelOutcome, Plan, Replay, View};
 use crate::input::file::{self, Item, shown};
@@ -82,20 +82,7 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     }
     arguments.results.iter().try_for_each(|path| ResultsFile::vet_name(path))?;
 
-    let (scratch, mut replays) = ((!arguments.labels.is_empty()).then(tempfile::tempdir).transpose()?, Vec::new());
-    for (index, &model) in models.iter().enumerate() {
-        let (mut joining, scratch) = (model.clone(), scratch.as_ref().filter(|_| model.task != Task::None));
-        joining.labels.topic = joining.labels.topic.or(scratch.map(|_| "labels".to_owned()));
-        let plan = Plan::new(joining, Millis::MIN, |_, path| load_profile(model, path))
-            .map_err(|error| config.locate(model, error))?;
-        replays.push(Replay::new(
-            plan,
-            scratch.map(|scratch| Store::open(&scratch.path().join(index.to_string()), 0)).transpose()?,
-        ));
-    }
-    let refusals = read(&arguments.files, &mut replays)?;
-    read_labels(&arguments.labels, &mut replays)?;
-    let rejected = report_refusals(&refusals, &replays)?;
+    let (mut replays, rejected) = load(&config, &models, &arguments.files, &arguments.labels)?;
 
     let mut results = arguments.results.as_deref().map(ResultsFile::create).transpose()?;
     let cannot_write = |path: &Path| format!("cannot write {}", path.display());
@@ -120,6 +107,30 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     );
     let fails = arguments.fail_on.is_some_and(|least| alerts.iter().any(|alert| alert.severity >= least));
     Ok(ExitCode::from(if fails { 3 } else { 0 }))
+}
+
+/// A replay for each model, with all events and labels added, and how many rows were rejected.
+pub(super) fn load(
+    config: &Config,
+    models: &[&ModelConfig],
+    files: &[PathBuf],
+    labels: &[PathBuf],
+) -> Result<(Vec<Replay>, u64)> {
+    let (scratch, mut replays) = ((!labels.is_empty()).then(tempfile::tempdir).transpose()?, Vec::new());
+    for (index, &model) in models.iter().enumerate() {
+        let (mut joining, scratch) = (model.clone(), scratch.as_ref().filter(|_| model.task != Task::None));
+        joining.labels.topic = joining.labels.topic.or(scratch.map(|_| "labels".to_owned()));
+        let plan = Plan::new(joining, Millis::MIN, |_, path| load_profile(model, path))
+            .map_err(|error| config.locate(model, error))?;
+        replays.push(Replay::new(
+            plan,
+            scratch.map(|scratch| Store::open(&scratch.path().join(index.to_string()), 0)).transpose()?,
+        ));
+    }
+    let refusals = read(files, &mut replays)?;
+    read_labels(labels, &mut replays)?;
+    let rejected = report_refusals(&refusals, &replays)?;
+    Ok((replays, rejected))
 }
 
 fn read(files: &[PathBuf], replays: &mut [Replay]) -> Result<Refusals> {

@@ -28,7 +28,7 @@ pub struct Bins {
     pub min: f64,
     pub max: f64,
     /// The typical distance between values, the unit of sums beyond the fences.
-    scale: f64,
+    pub scale: f64,
     #[serde(skip)]
     index: OnceLock<Index>,
 }

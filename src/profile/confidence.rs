@@ -76,12 +76,17 @@ impl Confidence {
         confidences(self.task, batch)
     }
 
+    /// The level, less what rounding can do to a score that ties with it.
+    pub fn low_under(&self) -> f64 {
+        self.level - ROUNDING
+    }
+
     pub fn add(&self, confidences: &[f64], rows: &[u32], slice: &mut [i64]) {
         let (mut count, mut sum, mut low) = (0, 0, 0);
         for confidence in rows.iter().map(|&row| confidences[row as usize]).filter(|confidence| !confidence.is_nan()) {
             count += 1;
             sum += (confidence * STEPS + 0.5) as i64;
-            low += i64::from(confidence < self.level - ROUNDING);
+            low += i64::from(confidence < self.low_under());
         }
         slice[self.at..].iter_mut().zip([count, sum, low]).for_each(|(cell, added)| *cell += added);
     }

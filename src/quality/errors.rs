@@ -34,7 +34,7 @@ pub static METRICS: [Metric; 5] = [
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ErrorCard {
     /// The unit of the sums: the reference's typical error.
-    pub scale: f64,
+    pub(super) scale: f64,
     /// The most that one absolute and one relative error count for in a verdict, so that one wild label cannot page.
     pub(super) caps: [f64; 2],
 }
