@@ -32,6 +32,11 @@ impl Default for HttpConfig {
 pub struct Password(String);
 
 impl Password {
+    /// For a request to the page that this password guards.
+    pub fn sign(&self, request: reqwest::blocking::RequestBuilder) -> reqwest::blocking::RequestBuilder {
+        request.basic_auth("driftline", Some(&self.0))
+    }
+
     /// The time that it takes depends only on the length of `offered`.
     pub fn is(&self, offered: &[u8]) -> bool {
         let pairs = offered.iter().zip(self.0.as_bytes().iter().cycle());
