@@ -11,6 +11,7 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray,
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use tempfile::NamedTempFile;
 
 use crate::config::UsageError;
 use crate::results::{Results, Row};
@@ -27,7 +28,30 @@ enum Writer {
     Parquet(Box<ArrowWriter<File>>),
 }
 
-fn extension(path: &Path) -> String {
+/// A file that takes its name only once it is whole, so that a failure leaves the old one in place.
+pub struct Draft {
+    path: PathBuf,
+    file: NamedTempFile,
+}
+
+impl Draft {
+    pub fn beside(path: &Path) -> Result<Self> {
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        // Unlike a temporary file's, its permissions are those of any new file.
+        let file = tempfile::Builder::new().prefix(".driftline").make_in(folder, |path| File::create_new(path));
+        Ok(Self { file: file.with_context(|| format!("cannot write {}", path.display()))?, path: path.to_owned() })
+    }
+
+    pub fn file(&self) -> Result<File> {
+        Ok(self.file.as_file().try_clone()?)
+    }
+
+    pub fn keep(self) -> Result<()> {
+        self.file.persist(&self.path).map(drop).with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
+
+pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
@@ -88,7 +112,7 @@ impl ResultsFile {
 }
 
 /// Text that a spreadsheet would run as a formula gets a leading apostrophe. Some trim it first.
-fn inert(text: &str) -> Cow<'_, str> {
+pub fn inert(text: &str) -> Cow<'_, str> {
     let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula { format!("'{text}").into() } else { text.into() }
 }

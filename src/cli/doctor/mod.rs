@@ -1,5 +1,6 @@
 //! `driftline doctor`: checks all that `run` needs, and says how to mend what fails.
 
+mod anchor;
 mod brokers;
 mod comparison;
 mod events;
@@ -54,6 +55,9 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     let mut formats = Formats::new(&config)?;
     say(format!("{} is valid, with {}.", path.display(), count(config.models.len() as u64, "model")));
     let plans = config.models.iter().filter_map(|model| reference::check(&config, model, &mut findings)).collect();
+    for model in config.models.iter().filter(|model| model.anchor.is_some()) {
+        anchor::check(&config, model, &mut findings);
+    }
 
     findings.heading("Kafka");
     match config.kafka.clone().map(Cluster) {

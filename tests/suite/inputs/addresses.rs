@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::fixtures::{self, FOLDER};
-use super::server::{Request, Response, serve};
 use crate::support::Project;
+use crate::support::{Request, Response, serve};
 
 const MODIFIED: &str = "Mon, 05 Jan 2026 00:00:00 GMT";
 

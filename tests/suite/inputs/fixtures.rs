@@ -9,8 +9,8 @@ use driftline::input::{Batch, Decoder, Refusal, Schema, Values, value};
 use driftline::kafka::Formats;
 use serde_json::Value;
 
-use super::server::{Request, Response, serve};
 use crate::support::Project;
+use crate::support::{Request, Response, serve};
 
 pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/formats");
 pub const EVENTS: usize = 80;

@@ -7,5 +7,4 @@ mod fixtures;
 mod formats;
 mod init;
 mod registry;
-mod server;
 mod topics;

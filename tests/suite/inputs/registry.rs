@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use driftline::input::Reason;
 
 use super::fixtures::*;
-use super::server::{Response, serve};
+use crate::support::{Response, serve};
 
 fn reading(registry: &str) -> Reading {
     Reading::new(&format!("schema_registry: {{{registry}}}"), "")

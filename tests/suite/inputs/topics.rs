@@ -12,9 +12,9 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 
 use super::fixtures::*;
-use super::server::{Response, serve};
 use crate::broker::free_port;
 use crate::support::*;
+use crate::support::{Response, serve};
 
 fn send<'a>(topic: &str, records: impl IntoIterator<Item = &'a OwnedRecord>) {
     let producer: BaseProducer = BROKER.client().set("enable.idempotence", "true").create().unwrap();

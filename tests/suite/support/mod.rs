@@ -1,5 +1,6 @@
 //! Made-up traffic, and ways to run driftline on it.
 
+mod server;
 mod service;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use driftline::time::{DAY, MINUTE, Millis};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
+pub use server::*;
 pub use service::*;
 
 /// A Monday. Timed references end here, and production begins.

@@ -1,7 +1,7 @@
-//! A small web server on loopback, which stands in for a schema registry or an object store.
+//! A small web server on loopback, which stands in for a schema registry, an object store or a model.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 
 pub struct Request {
@@ -9,6 +9,7 @@ pub struct Request {
     pub target: String,
     /// By their names in lower case.
     pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
 }
 
 impl Request {
@@ -35,19 +36,23 @@ pub fn serve(answer: impl Fn(&Request) -> Response + Send + 'static) -> String {
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
+            let mut reader = BufReader::new(&stream);
             let lines: Vec<_> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let Some([method, target, _]) =
                 lines.first().and_then(|first| <[&str; 3]>::try_from(first.split(' ').collect::<Vec<_>>()).ok())
             else {
                 continue;
             };
-            let headers = lines
+            let headers: BTreeMap<_, _> = lines
                 .iter()
                 .filter_map(|line| line.split_once(": "))
-                .map(|(name, value)| (name.to_lowercase(), value.to_owned()));
-            let Response { status, headers, body } =
-                answer(&Request { target: target.to_owned(), headers: headers.collect() });
+                .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+                .collect();
+            let (length, mut body) =
+                (headers.get("content-length").map_or(0, |length| length.parse().unwrap()), Vec::new());
+            reader.take(length).read_to_end(&mut body).ok();
+            let Response { status, headers, body } = answer(&Request { target: target.to_owned(), headers, body });
             let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
             let head =
                 format!("HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n", body.len());
