@@ -39,7 +39,7 @@ pub struct Arguments {
     publish: bool,
 }
 
-fn time_or_age(text: &str) -> Result<Millis, String> {
+pub(super) fn time_or_age(text: &str) -> Result<Millis, String> {
     let ago = text.parse::<Span>().map(|age| wall_clock() - age.0);
     ago.or_else(|_| text.parse::<Moment>().map(|moment| moment.0)).map_err(|problem| problem + ", or an age such as 7d")
 }

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::basis::{Basis, Encoded, Segment, Shape};
 pub(crate) use self::build::find_column;
 pub use self::build::labelled_scores;
+pub use self::inputs::sort_classes;
 pub use self::recipe::Recipe;
 pub use self::store::identify;
 use self::track::{Activity, Track};

@@ -94,7 +94,8 @@ impl Scorecard {
     /// `None` when the task or the reference gives nothing to be right or wrong about.
     pub fn fit(source: &Source, notes: &mut Vec<String>) -> Result<Option<Self>, BadSetting> {
         let Some(mut card) = blank_card(source, notes)? else { return Ok(None) };
-        let rows = sample(&card, source.batches, SAMPLE_ROWS.min(SAMPLE_VALUES / source.columns.len()).max(5000));
+        let rows =
+            sample(&card, source.batches, SAMPLE_ROWS.min(SAMPLE_VALUES / source.columns.len().max(1)).max(5000));
         let has_labels = rows.iter().filter(|row| row.truth.is_some()).count() >= FEWEST_LABELS;
         if !has_labels {
             notes.push(format!("it has under {FEWEST_LABELS} labels, too few to say what quality is normal"));
