@@ -92,6 +92,18 @@ fn exit_codes_tell_usage_failure_and_the_gate_apart() {
 }
 
 #[test]
+fn a_load_that_cannot_be_made_is_refused_before_any_broker_is_asked() {
+    let (project, _) = drifting();
+    let send = |options: &str| project.attempt(&format!("send --brokers 127.0.0.1:1 {options}"));
+    let misuses = ["--resample --topic other", "--resample --generate --topic t", "events.jsonl --count 5 --topic t"];
+    assert_eq!(misuses.map(|options| send(options).0), [2; 3]);
+    project.run("profile");
+    project.configure("reference: m.profile");
+    let (code, printed) = send("--resample --topic predictions");
+    assert!(code == 1 && printed.contains("a FILE takes the reference's place"), "{printed}");
+}
+
+#[test]
 fn results_keep_text_as_text_in_every_format() {
     let (project, _) = drifting();
     let rows = outputs(&project, "events.jsonl").1.lines().count();
