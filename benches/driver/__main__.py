@@ -64,8 +64,8 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"the default is all but {', '.join(ON_REQUEST)}")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each contender (default: 3)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and durations; 0.05 is a quick try")
-    only = "of the shapes and the sizing, only this one; may be repeated"
-    parser.add_argument("--only", action="append", default=[], choices=per_byte.CASES, help=only)
+    only = f"of the shapes and the sizing, only this one; may be repeated: {', '.join(per_byte.CASES)}"
+    parser.add_argument("--only", action="append", default=[], choices=per_byte.CASES, metavar="SHAPE", help=only)
     options = parser.parse_intermixed_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {', '.join(unknown)}; choose from {', '.join(parts)}")

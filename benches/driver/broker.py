@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -29,6 +30,9 @@ class Broker:
     def topic(self, stem: str) -> str:
         name = self.fresh(stem)
         self.admin.create_topics([NewTopic(name, PARTITIONS)], operation_timeout=60)[name].result()
+        # The controller answers before the broker knows of it.
+        while len(self.partitions(name)) < PARTITIONS:
+            time.sleep(0.05)
         return name
 
     def delete(self, *prefixes: str) -> None:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from .inputs import Events
+from .inputs import Events, kept, write_parquet
 from .shapes import W20, features_of, plain
 
 # Confluent's prefix for schema 1.
@@ -104,14 +105,16 @@ def cloud_events(rows: pl.DataFrame) -> pl.Series:
 
 @dataclass(frozen=True)
 class Encoding:
+    name: str
     title: str
     encode: Callable[[pl.DataFrame], pl.Series | list[bytes]]
     schema: tuple[str, str] | None = None
     envelope: str | None = None
 
     def messages(self, events: Events) -> Iterator[list[bytes]]:
-        chunks = map(self.encode, events.rows())
-        return (chunk.to_list() if isinstance(chunk, pl.Series) else chunk for chunk in chunks)
+        chunks = (pl.DataFrame({"message": self.encode(rows)}) for rows in events.rows())
+        file = kept(events.path(f"{self.name}.parquet"), lambda path: write_parquet(path, chunks))
+        return (batch["message"].to_pylist() for batch in pq.ParquetFile(file).iter_batches(50_000))
 
     def settings(self, folder: Path) -> dict[str, object]:
         """Its entry under `formats`."""
@@ -121,10 +124,10 @@ class Encoding:
         return {"envelope": self.envelope} if self.envelope else {}
 
 
-AVRO = Encoding("Avro", avro, ("event.avsc", avro_schema()))
-PROTOBUF = Encoding("Protobuf", protobuf, ("event.proto", protobuf_schema()))
-WRAPPINGS = {
-    "arrays": Encoding("JSON arrays of 100", arrays),
-    "cloudevents": Encoding("CloudEvents", cloud_events, envelope="cloudevents"),
-    "arrow": Encoding("Arrow IPC of 1,000 rows", arrow),
-}
+AVRO = Encoding("avro", "Avro", avro, ("event.avsc", avro_schema()))
+PROTOBUF = Encoding("protobuf", "Protobuf", protobuf, ("event.proto", protobuf_schema()))
+WRAPPINGS = (
+    Encoding("arrays", "JSON arrays of 100", arrays),
+    Encoding("cloudevents", "CloudEvents", cloud_events, envelope="cloudevents"),
+    Encoding("arrow", "Arrow IPC of 1,000 rows", arrow),
+)

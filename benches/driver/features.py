@@ -12,7 +12,7 @@ from .places import note
 from .processes import Usage, measure
 from .product import Deployment, backtest_trial, send
 from .session import Session, expect, median
-from .shapes import MODELS, SEGMENTS, W20, WIDE, Shape
+from .shapes import MODELS, SHAPES, W20, Shape
 from .tools import driftline
 
 
@@ -28,9 +28,9 @@ def start_up(session: Session, shape: Shape, is_built: bool) -> Usage:
     return usage
 
 
-def profile(session: Session, shape: Shape, rows: int) -> Usage:
-    file = Events(shape, rows, 7 * DAY, START - 7 * DAY, labelled=True).parquet()
-    config = session.config(models=inputs.models(shape, file, {}))
+def profile(session: Session, rows: int) -> Usage:
+    file = Events(W20, rows, 7 * DAY, START - 7 * DAY, labelled=True).parquet()
+    config = session.config(models=inputs.models(W20, file, {}))
     return measure(driftline(), "profile", "--config", config, "--output", session.scratch / "timed.profile")
 
 
@@ -46,8 +46,8 @@ def commands(session: Session) -> None:
     """Profiling up to ten million rows, start-up, the report and the results."""
     most, week = session.scaled(10_000_000), session.scaled(7 * 288, 24)
     jobs: dict[str, Callable[[], Usage]] = {}
-    for shape, rows in [(W20, 10_000), (W20, most), (SEGMENTS, 100_000), (WIDE, 10_000)]:
-        jobs[f"`profile`, {shape.title}, {rows:,} rows of Parquet"] = functools.partial(profile, session, shape, rows)
+    for rows in (10_000, most):
+        jobs[f"`profile`, W20, {rows:,} rows of Parquet"] = functools.partial(profile, session, rows)
     for shape, is_built in [(W20, True), (W20, False), (MODELS, True)]:
         source = "a built profile" if is_built else f"{shape.reference_rows:,} rows"
         jobs[f"Start-up, {shape.title}, from {source}"] = functools.partial(start_up, session, shape, is_built)
@@ -62,6 +62,9 @@ def commands(session: Session) -> None:
             runs[name].append(usage := job())
             session.record(name, round=number, cpu=usage.cpu, wall=usage.wall, mb=usage.peak_mb)
             note(f"{name}: {usage.cpu:.2f} s of CPU")
+    for shape in (shape for shape in SHAPES if shape.name in session.profiles):
+        name = f"`profile`, {shape.title}, {shape.reference_rows:,} rows of JSON Lines, one run"
+        runs[name] = [session.profile(shape)[1]]
     cells = (
         [name, f"{median(kept, 'cpu'):.2f}", f"{median(kept, 'wall'):.2f}", f"{median(kept, 'peak_mb'):,.0f}"]
         for name, kept in runs.items()

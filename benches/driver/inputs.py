@@ -1,5 +1,6 @@
 """Files of made-up events, which are written once and kept."""
 
+import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -33,6 +34,14 @@ def write_lines(path: Path, chunks: Iterator[pl.Series]) -> None:
     with path.open("wb") as file:
         for lines in chunks:
             lines.to_frame().write_csv(file, include_header=False, quote_style="never")
+
+
+def write_parquet(path: Path, chunks: Iterator[pl.DataFrame]) -> None:
+    """With a row group for each chunk, and otherwise as pyarrow writes by default."""
+    tables = (rows.to_arrow(compat_level=pl.CompatLevel.oldest()) for rows in chunks)
+    with pq.ParquetWriter(path, (first := next(tables)).schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
 
 
 @dataclass(frozen=True)
@@ -72,16 +81,7 @@ class Events:
         return kept(self.path("labels.jsonl"), lambda path: write_lines(path, chunks))
 
     def parquet(self) -> Path:
-        """Flat, with a row group for each chunk, and otherwise as pyarrow writes it by default."""
-
-        def write(path: Path) -> None:
-            tables = (rows.to_arrow(compat_level=pl.CompatLevel.oldest()) for rows in self.rows())
-            with pq.ParquetWriter(path, (first := next(tables)).schema) as writer:
-                writer.write_table(first)
-                for table in tables:
-                    writer.write_table(table)
-
-        return kept(self.path("parquet"), write)
+        return kept(self.path("parquet"), lambda path: write_parquet(path, self.rows()))
 
 
 def reference(shape: Shape) -> Events:

@@ -166,7 +166,7 @@ SIZES = (
 
 def steady(session: Session, replica: Replica, shape: Shape, topic: str, rate: int) -> tuple[float, float, int]:
     """The share of a core that a rate takes between checks, the resident megabytes, and the events that were sent."""
-    span, settling = session.scaled(10 if (shape, rate) == (W20, RATE) else 4, 2), 3
+    span, settling = session.scaled(10 if (shape, rate) == (W20, RATE) else 3, 2), 3
     count, shares, memory = rate * (settling + span * session.rounds + 1), [], []
     with generate(session, shape, topic, rate, count) as sender:
         time.sleep(settling)

@@ -29,7 +29,7 @@ CASES = {
     "join": Case("The label join", joins=True),
     "lz4": Case("lz4 topic", compression="lz4"),
     "zstd": Case("zstd topic", compression="zstd"),
-    **{name: Case(encoding.title, encoding=encoding) for name, encoding in WRAPPINGS.items()},
+    **{encoding.name: Case(encoding.title, encoding=encoding) for encoding in WRAPPINGS},
 }
 
 
@@ -76,7 +76,7 @@ def report(session: Session, command: str, prepared: Mapping[str, list[tuple[Tri
 
 
 def chosen(session: Session) -> dict[str, tuple[Case, list[Events]]]:
-    counts = session.scaled(20_000, 2000), session.scaled(750_000, 10_000)
+    counts = session.scaled(20_000, 2000), session.scaled(600_000, 10_000)
     cases = {name: case for name, case in CASES.items() if name == W20.name or session.wants(name)}
     return {name: (case, sizes(case.shape, *counts)) for name, case in cases.items()}
 

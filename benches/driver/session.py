@@ -114,7 +114,9 @@ class Session:
         if shape.name not in self.profiles:
             config = self.config(models=inputs.models(shape, inputs.reference(shape).json_lines(), {})[:1])
             path = self.scratch / f"{shape.name}.profile"
-            self.profiles[shape.name] = path, measure(driftline(), "profile", "--config", config, "--output", path)
+            usage = measure(driftline(), "profile", "--config", config, "--output", path)
+            self.record(f"`profile`, {shape.name}", cpu=usage.cpu, wall=usage.wall, mb=usage.peak_mb)
+            self.profiles[shape.name] = path, usage
         return self.profiles[shape.name]
 
     def models(self, shape: Shape, **settings: object) -> list[dict[str, object]]:
