@@ -1,4 +1,4 @@
-//! Real Apache Kafka brokers on free loopback ports, for the tests and the benchmarks.
+//! Real Apache Kafka brokers on free loopback ports.
 
 use std::collections::BTreeMap;
 use std::net::{TcpListener, TcpStream};
