@@ -1,6 +1,6 @@
 """driftline, through the commands and the HTTP interface that its users call."""
 
-import math
+import json
 import re
 import time
 import urllib.request
@@ -16,10 +16,8 @@ from .tools import driftline
 
 Models = Sequence[Mapping[str, object]]
 
-# A row of the results that every check of a whole classifier has.
-WINDOW = re.compile(
-    rb'"model":"(\w+)","version":"?\w+"?,"segment":null,[^{}]*?"events":(\d+),"metric":"mean_confidence"'
-)
+# Every check of a classifier has the first. Parsing only their rows spares reading gigabytes as JSON.
+COUNTING = re.compile(rb'"metric":"(?:mean_confidence|label_coverage)"')
 
 
 def send(session: Session, topic: str, file: Path, *options: object, compression: str = "none") -> Process:
@@ -70,15 +68,20 @@ class Deployment:
         )
 
     def checked(self) -> tuple[int, int]:
-        """The events in the models' fullest windows, and for a lone model those of them that have a label."""
-        most: dict[bytes, int] = {}
-        coverages = [(0, 0.0)]
+        """The events in the models' fullest windows, and those of them that have a label."""
+        most: dict[tuple[str, str], float] = {}
         for message in self.session.broker.read(f"{self.prefix}.results"):
-            for model, events in WINDOW.findall(message):
-                most[model] = max(most.get(model, 0), int(events))
-            covered = re.findall(rb'"events":(\d+),"metric":"label_coverage","column":null,"value":([\d.]+)', message)
-            coverages += [(int(events), float(share)) for events, share in covered]
-        return sum(most.values()), round(math.prod(max(coverages)))
+            for found in COUNTING.finditer(message):
+                row = json.loads(message[message.rfind(b"{", 0, found.start()) : message.find(b"}", found.end()) + 1])
+                share = (row["value"] or 0) if row["metric"] == "label_coverage" else 1
+                if row["segment"] is None:
+                    key = row["metric"], row["model"]
+                    most[key] = max(most.get(key, 0), row["events"] * share)
+
+        def total(metric: str) -> int:
+            return round(sum(events for (of, _), events in most.items() if of == metric))
+
+        return total("mean_confidence"), total("label_coverage")
 
     def remove(self) -> None:
         self.session.broker.delete(self.prefix)
