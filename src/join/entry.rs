@@ -67,6 +67,11 @@ impl<'a> Entry<'a> {
         })
     }
 
+    /// Of a prediction.
+    pub fn version(&self) -> Option<&'a [u8]> {
+        take_counted(&mut self.body.get(size_of::<u64>()..).filter(|_| !self.is_label())?, 1)
+    }
+
     pub fn truth(&self) -> Vec<f64> {
         numbers(self.body)
     }

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 
 use super::{Entries, Entry, Prediction};
 use crate::engine::{Counts, LabelOutcome, Message, Panes, Sheet, Timeline};
 use crate::input::value::NO_TIME;
-use crate::time::{Millis, pane_start};
+use crate::limits;
+use crate::time::{HOUR, Millis, pane_start};
+
+/// Versions answer one request within this time of each other. Further apart, the id has been used again.
+const SHADOW_LAG: u64 = HOUR as u64;
 
 /// What has been seen, by id.
 pub trait Ledger {
@@ -24,13 +29,45 @@ pub fn sampling_level(used_share: f64) -> u8 {
 pub struct Joiner {
     panes: Panes,
     counts: BTreeMap<String, Counts>,
-    /// Holds the other half of a pair.
-    partner: Vec<u8>,
+    partners: Partners,
+}
+
+/// The other halves of an entry's pairs: a prediction's label, or a label's prediction from each version.
+#[derive(Default)]
+struct Partners {
+    /// The position and the time of each, and where its body lies in `bodies`.
+    found: Vec<(u64, Millis, Range<usize>)>,
+    bodies: Vec<u8>,
+}
+
+impl Partners {
+    fn clear(&mut self) {
+        self.found.clear();
+        self.bodies.clear();
+    }
+
+    /// Of two from one version, the later is kept.
+    fn offer(&mut self, at: u64, entry: Entry) {
+        let rival = self.entries(entry.key).position(|known| known.version() == entry.version());
+        let offered = (at, entry.time, self.bodies.len()..self.bodies.len() + entry.body.len());
+        self.bodies.extend_from_slice(entry.body);
+        match rival {
+            Some(rival) if self.found[rival].0 > at => {}
+            Some(rival) => self.found[rival] = offered,
+            None => self.found.push(offered),
+        }
+        // The order in which a ledger finds them depends on what it has written to disk.
+        self.found.sort_unstable_by_key(|&(at, _, _)| at);
+    }
+
+    fn entries(&self, key: u64) -> impl Iterator<Item = Entry<'_>> {
+        self.found.iter().map(move |(_, time, body)| Entry { key, time: *time, body: &self.bodies[body.clone()] })
+    }
 }
 
 impl Joiner {
     pub fn new(most_bytes: usize) -> Self {
-        Self { panes: Panes::new(most_bytes), counts: BTreeMap::new(), partner: Vec::new() }
+        Self { panes: Panes::new(most_bytes), counts: BTreeMap::new(), partners: Partners::default() }
     }
 
     /// Takes entries whose positions count up from `first`. Without a timeline they are only stored: that is how a
@@ -50,34 +87,42 @@ impl Joiner {
             let is_near = |other: &Entry| {
                 entry.time == NO_TIME || other.time == NO_TIME || entry.time.abs_diff(other.time) <= max_delay as u64
             };
-            let (mut is_stored, mut is_duplicate, mut is_expired, mut partner) = (false, false, false, None);
+            let (mut is_stored, mut is_duplicate, mut is_expired) = (false, false, false);
+            self.partners.clear();
+            let mut versions = 0;
             ledger.find(entry.id(), |at, other| match other.key == entry.key {
                 true if at == position => is_stored = true,
                 _ if at > position => {}
-                true => is_duplicate |= is_near(&other),
-                false if !is_near(&other) => is_expired = true,
-                false if partner.is_some_and(|(known, _)| known > at) => {}
-                false => {
-                    partner = Some((at, other.time));
-                    other.body.clone_into(&mut self.partner);
+                true if !is_near(&other) => {}
+                true => {
+                    versions += 1;
+                    let is_shadow = other.version() != entry.version() && entry.time.abs_diff(other.time) <= SHADOW_LAG;
+                    is_duplicate |= !is_shadow || versions >= limits::VERSIONS;
                 }
+                false if !is_near(&other) => is_expired = true,
+                false => self.partners.offer(at, other),
             })?;
-            let is_sampled = is_stored || partner.is_some() || (entry.id() >> 32).trailing_zeros() >= u32::from(level);
+            let has_partner = !self.partners.found.is_empty();
+            let is_sampled = is_stored || has_partner || (entry.id() >> 32).trailing_zeros() >= u32::from(level);
             if is_sampled && !is_stored && !is_duplicate {
                 ledger.insert(position, entry)?;
             }
             let Some(timeline) = timeline else { continue };
-            let other = partner.map(|(_, time)| Entry { key: entry.key ^ 1, time, body: &self.partner });
-            let (prediction, label) = if entry.is_label() { (other, Some(entry)) } else { (Some(entry), other) };
-            let is_tallied = !is_duplicate
-                && is_sampled
-                && prediction
-                    .is_some_and(|prediction| tally(&mut self.panes, timeline, prediction, label, !entry.is_label()));
-            let outcome = match (entry.is_label(), other.is_some()) {
+            let (is_usable, mut is_tallied) = (!is_duplicate && is_sampled, false);
+            if is_usable && entry.is_label() {
+                for prediction in self.partners.entries(entry.key ^ 1) {
+                    is_tallied |= tally(&mut self.panes, timeline, prediction, Some(entry), false);
+                }
+            } else if is_usable {
+                is_tallied = tally(&mut self.panes, timeline, entry, self.partners.entries(entry.key ^ 1).next(), true);
+            }
+            let outcome = match (entry.is_label(), has_partner) {
                 (true, _) if is_duplicate => LabelOutcome::Duplicate,
                 (false, _) if is_duplicate => LabelOutcome::RepeatedPrediction,
                 (_, true) if !is_tallied => LabelOutcome::Unusable,
                 (true, true) => LabelOutcome::Joined,
+                // The label was counted with the first version's prediction.
+                (false, true) if versions > 0 => continue,
                 (false, true) => LabelOutcome::JoinedEarly,
                 (true, false) if is_expired => LabelOutcome::TooLate,
                 (true, false) if is_sampled => LabelOutcome::Early,

@@ -1,8 +1,9 @@
 //! Pairs each label with its prediction, by id.
 //!
 //! Predictions and labels arrive in one order, that of a partition of the join topic. The store keeps each id's first
-//! prediction and first label with their positions, and a pair is tallied exactly when the later of the two is
-//! processed. That stays right when the store is ahead of what was committed, so the store is only a cache.
+//! label, and its first prediction from each version, with their positions. A pair is tallied exactly when the later of
+//! the two is processed. That stays right when the store is ahead of what was committed, so the store is
+//! only a cache.
 
 mod entry;
 mod joiner;

@@ -40,9 +40,9 @@ pub struct Store {
     manifest: Manifest,
     runs: Vec<Run>,
     recent: Vec<u8>,
-    /// By key, where in `recent` its entry begins. Those that a later entry of the same key displaced are listed apart.
+    /// By key, where in `recent` its latest entry begins. By that place, where the entry before it does.
     index: HashMap<u64, u32>,
-    displaced: Vec<(u64, u32)>,
+    displaced: HashMap<u32, u32>,
     buffer: Vec<u8>,
     horizon: Millis,
 }
@@ -144,16 +144,9 @@ impl Ledger for Store {
     #[inline]
     fn find(&mut self, id: u64, mut each: impl FnMut(u64, Entry)) -> io::Result<()> {
         let latest = [id << 1, id << 1 | 1].map(|key| self.index.get(&key));
-        let earlier = self
-            .displaced
-            .iter()
-            .take_while(|_| latest != [None; 2])
-            .filter(|(key, _)| key >> 1 == id)
-            .map(|(_, start)| start);
         let recent = latest
             .into_iter()
-            .flatten()
-            .chain(earlier)
+            .flat_map(|latest| std::iter::successors(latest, |start| self.displaced.get(start)))
             .filter_map(|&start| read_stored(&mut &self.recent[start as usize..]));
         recent.for_each(|(position, entry)| each(position, entry));
         for runs in self.runs.chunks(u64::BITS as usize) {
@@ -173,8 +166,8 @@ impl Ledger for Store {
 
     #[inline]
     fn insert(&mut self, position: u64, entry: Entry) -> io::Result<()> {
-        let displaced = self.index.insert(entry.key, self.recent.len() as u32);
-        self.displaced.extend(displaced.map(|start| (entry.key, start)));
+        let start = self.recent.len() as u32;
+        self.displaced.extend(self.index.insert(entry.key, start).map(|earlier| (start, earlier)));
         write_stored(position, entry, &mut self.recent);
         Ok(())
     }
