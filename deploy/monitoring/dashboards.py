@@ -6,6 +6,7 @@ SCOPE = 'namespace=~"$namespace", job=~"$job"'
 THIS_MODEL = 'model="$model"'
 THIS_VERSION = 'version=~"$version"'
 CHOSEN_COLUMNS = 'column=~"$column"'
+DECIDING = 'metric=~"accuracy|business_value|mae|ndcg_at_k"'
 NAMED = 'model!=""'
 CRITICAL = 'severity="critical"'
 WARNING = 'severity="warning"'
@@ -71,10 +72,16 @@ def ratios(by: str, *matchers: str) -> Json:
 
 
 def figures(
-    title: str, description: str, metrics: str, *matchers: str, unit: str = "none", empty: str = "No data"
+    title: str,
+    description: str,
+    metrics: str,
+    *matchers: str,
+    unit: str = "none",
+    empty: str = "No data",
+    of: tuple[str, ...] = (THIS_VERSION, 'window="$window"'),
 ) -> Json:
-    """Figures of the chosen window, each with its threshold."""
-    chosen = (THIS_MODEL, THIS_VERSION, 'window="$window"', f'metric=~"{metrics}"', *matchers)
+    """Figures of the chosen version and window, each with its threshold."""
+    chosen = (THIS_MODEL, *of, f'metric=~"{metrics}"', *matchers)
     name = "{{column}} {{metric}} {{version}}"
     value, threshold = (
         f"max by (version, metric, column) ({series(part, *chosen)})" for part in ("check_value", "check_threshold")
@@ -186,6 +193,33 @@ MODEL = dashboard(
             figures("Relationships", "It moves when columns no longer go together.", "pca_reconstruction_error"),
             figures("Confidence", "Only a fall alerts.", "mean_confidence", empty="For classifiers with scores"),
             figures("Calibration", "The expected calibration error.", "ece", empty="For classifiers with labels"),
+        ],
+        [
+            graph(
+                "Versions side by side",
+                "A version's quality less its baseline's. One is better when both bounds are on one side of 0.",
+                Query(
+                    f"max by (version, baseline, metric, bound) ({series('version_difference', THIS_MODEL, DECIDING)})",
+                    "{{metric}}, {{version}} less {{baseline}}: {{bound}}",
+                ),
+                unit="none",
+                empty="For two versions with labels",
+            ),
+            figures(
+                "Anchor check",
+                "The deployed model on its fixed rows, and the seconds that it took.",
+                "anchor_.*",
+                empty="No anchor for this model",
+                of=(),
+            ),
+            figures(
+                "Agreement",
+                "How often the validator and people agree with the predictions in the review queue.",
+                "(validator|person)_agreement.*",
+                unit="percentunit",
+                empty="No verdicts yet",
+                of=(THIS_VERSION,),
+            ),
         ],
         [
             graph(

@@ -21,6 +21,9 @@ KINDS = {
     "multivariate_drift": "Some columns no longer go together as they did.",
     "prediction_drift": "The predictions or scores moved.",
     "low_confidence": "The model is less sure of its answers.",
+    "anchor": "The deployed model answers its fixed rows otherwise than before, slowly, or not at all.",
+    "validator": "The validator or a person agrees with the model less often than before.",
+    "retrain": "Quality has been down for long. The status page says whether to mend, recalibrate or retrain.",
 }
 
 

@@ -55,7 +55,7 @@ def start_alertmanager(processes: Processes, webhook: Webhook) -> str:
 
 
 class Stack:
-    """Two replicas watch Compose's `fraud`, `graded` whose labels come on a topic, and `silent` without events."""
+    """Two replicas watch Compose's `fraud`, `graded` with two versions and a topic of labels, and `silent`."""
 
     def __init__(self, processes: Processes, shop: Path, webhook: Webhook) -> None:
         self.processes, self.folder, self.webhook = processes, processes.folder, webhook
@@ -104,6 +104,7 @@ class Stack:
         rows = [json.loads(line) for line in reference.read_text().splitlines()]
         labels = [{"id": row["id"], "label": row.pop("label"), "timestamp": 0} for row in rows]
         events = [row | {"model": "graded" if place % 50 else "other"} for place, row in enumerate(rows)]
+        events = [event | {"version": "ab"[place % 2]} for place, event in enumerate(events)]
         for topic, messages in (("graded", events), ("labels", labels)):
             file = self.folder / f"{topic}.jsonl"
             file.write_text("".join(json.dumps(message) + "\n" for message in messages))

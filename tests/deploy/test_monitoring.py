@@ -12,7 +12,7 @@ from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models import expr, prometheus
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from project import GENERATED, HERE, ROOT, Json, read, run
+from project import GENERATED, HERE, ROOT, Json, read, run, write
 
 GENERATE = ROOT / "deploy/monitoring/generate.py"
 RULES = read(GENERATED / "prometheus-rules.yaml")["groups"][0]["rules"]
@@ -51,6 +51,21 @@ def test_every_kind_and_rule_has_a_description_and_a_runbook_entry() -> None:
     assert set(re.findall(r'eq \$labels.kind "(\w+)"', incident["annotations"]["description"])) == set(kinds)
     anchors = {rule["annotations"]["runbook_url"].split("#")[1] for rule in others}
     assert set(re.findall(r"^### `(\w+)`$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)) == {*kinds, *anchors}
+
+
+@pytest.mark.parametrize(("title", "metric"), [("Anchor check", "anchor_accuracy"), ("Agreement", "person_agreement")])
+def test_the_figures_without_a_window_have_their_panel(title: str, metric: str, tmp_path: Path) -> None:
+    board = json.loads((GENERATED / "dashboards/driftline-model.json").read_text())
+    [panel] = [panel for panel in board["panels"] if panel["title"] == title]
+    given = [
+        {"series": f'driftline_check_{part}{{model="m", metric="{name}"}}', "values": "1"}
+        for part in ("value", "threshold")
+        for name in (metric, "accuracy")
+    ]
+    found = [{"labels": f'{{metric="{metric}"}}', "value": 1}]
+    queries = [re.sub(r"\$\w+", ".*", target["expr"].replace("$model", "m")) for target in panel["targets"]]
+    case = {"input_series": given, "promql_expr_test": [{"expr": query, "exp_samples": found} for query in queries]}
+    run("promtool", "test", "rules", write(tmp_path / "panel.yaml", {"tests": [{"interval": "1m", **case}]}))
 
 
 def leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:
