@@ -1,6 +1,10 @@
-//! How often driftline cries wolf, and how soon it finds a shift. Every setting is at its default but `check_every`.
+//! How often driftline cries wolf, and how soon it finds a shift or the better version. Every setting is at its
+//! default but `check_every`.
 //!
-//! `cargo bench --bench simulation [-- quiet [YEARS [FIRST_SEED]] | models SEED... | delay]`
+//! `cargo bench --bench simulation [-- quiet [YEARS [FIRST_SEED]] | models SEED... | delay | versions [RUNS]]`
+
+#[path = "../tests/suite/versions/race.rs"]
+mod race;
 
 use std::f64::consts::TAU;
 use std::fmt::Write as _;
@@ -19,6 +23,8 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Poisson, StandardNormal};
 use rayon::prelude::*;
+
+use self::race::{RACES, Race};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -276,6 +282,24 @@ fn delay() {
     }
 }
 
+fn versions(runs: u64) {
+    println!("\n| Versions | Equal: given a winner | Two points better: found | Median time | 90% within |");
+    println!("|---|---|---|---|---|");
+    for (name, race) in RACES {
+        let run =
+            |race: Race| (1000..1000 + runs).into_par_iter().filter_map(|seed| race.run(seed)).collect::<Vec<_>>();
+        let (false_winners, better) = (run(race).len(), run(Race { lead: 0.02, ..race }));
+        let mut times: Vec<_> = better.into_iter().filter(|&(is_right, _)| is_right).map(|(_, time)| time).collect();
+        times.sort_unstable();
+        let [false_winners, found] = [false_winners, times.len()].map(|count| 100.0 * count as f64 / runs as f64);
+        let [median, most] = [0.5, 0.9].map(|share| {
+            let time = times.get((share * runs as f64) as usize);
+            time.map_or("over a month".to_owned(), |&time| format!("{:.0}h", time as f64 / HOUR as f64))
+        });
+        println!("| {name} | {false_winners:.1}% | {found:.1}% | {median} | {most} |");
+    }
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let number = |index: usize, default: u64| arguments.get(index).map_or(default, |number| number.parse().unwrap());
@@ -288,5 +312,8 @@ fn main() {
     }
     if arguments.first().is_none_or(|part| part == "delay") {
         delay();
+    }
+    if arguments.first().is_none_or(|part| part == "versions") {
+        versions(number(1, 400));
     }
 }

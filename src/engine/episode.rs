@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::alerts::{Alert, Resolution, Stage};
+use crate::alerts::{Alert, Kind, Resolution, Stage};
 use crate::judge::{Correlation, Picture, Portrait};
 use crate::results::segment_name;
 use crate::time::Moment;
@@ -11,7 +11,7 @@ const KEPT_CAUSES: usize = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Episode {
-    /// The first message at the incident's highest severity, with its leading causes only.
+    /// The first message at the incident's highest severity, or the latest advice, with its leading causes only.
     pub alert: Alert,
     pub resolved_at: Option<Moment>,
     pub resolution: Option<Resolution>,
@@ -41,7 +41,7 @@ impl Episode {
     pub fn follow(&mut self, later: Self) {
         if later.resolved_at.is_some() {
             (self.resolved_at, self.resolution) = (later.resolved_at, later.resolution);
-        } else if later.alert.severity > self.alert.severity {
+        } else if later.alert.severity > self.alert.severity || later.alert.kind == Kind::Retrain {
             *self = later;
         }
     }

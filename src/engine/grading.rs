@@ -210,6 +210,11 @@ impl Grading {
         self.fronts.iter().filter(|front| !front.concerns.is_empty()).map(|front| front.calm_at).min().flatten()
     }
 
+    /// The end of the predictions whose labels have mostly come.
+    pub fn bulk_until(&self) -> Option<Millis> {
+        self.fronts[1].target
+    }
+
     pub fn is_catching_up(&self) -> bool {
         self.fronts.iter().any(|front| front.frontier < front.target)
     }

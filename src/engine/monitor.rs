@@ -1,12 +1,14 @@
 //! One model's checks and incidents.
 
 mod advising;
+mod comparing;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use self::advising::{Dossiers, Situation};
+use self::comparing::Comparing;
 use super::clock::Time;
 use super::grading::Session;
 use super::history::Sample;
@@ -20,6 +22,7 @@ use crate::codec::{self, DecodeError};
 use crate::judge::Assessment;
 use crate::limits;
 use crate::results::{Block, Results};
+use crate::summary::Windows;
 use crate::time::{Calendar, Millis, Moment, pane_start};
 
 /// How far a model's inputs are read.
@@ -74,6 +77,8 @@ struct State {
     incidents: Incidents,
     #[serde(default)]
     dossiers: Dossiers,
+    #[serde(default)]
+    comparing: Comparing,
 }
 
 fn is_about_events(kind: Kind) -> bool {
@@ -177,7 +182,17 @@ impl Monitor {
         };
         self.state.next_graded = Some(if grades { end(start) } else { graded });
         self.state_changed = true;
-        Some(self.check(timeline.at(start), end(start), checks, grades, with_figures))
+        let mut check = self.check(timeline.at(start), end(start), checks, grades, with_figures);
+        if grades {
+            let has_events =
+                |(_, _, windows): (_, _, &Windows)| windows.panes(end(start)..Millis::MAX).next().is_some();
+            let is_last = (times.events, times.labels) == (Time::End, Time::End)
+                && self.shelf.first_arrival().is_none()
+                && !self.shelf.sheet(Sheet::Events).any(has_events);
+            self.state.comparing.see_labels(timeline, end(start), is_last, &self.state.roster, &self.shelf);
+        }
+        check.view.comparison = self.state.comparing.trials.comparison();
+        Some(check)
     }
 
     fn check(&mut self, plan: &Plan, end: Millis, checks: bool, grades: bool, with_figures: bool) -> Check {
@@ -256,11 +271,15 @@ impl Monitor {
         }
         let unwatched = events.iter().filter(|(version, _)| !self.state.roster.0.contains_key(*version));
         check.unwatched = unwatched.map(|(_, &events)| events as u64).sum();
+        self.state.comparing.see_events(plan, end, &self.state.roster, &self.shelf);
         let is_watched = |sheet: Sheet, name: &str, profile: u64| {
             let version = self.state.roster.0.get(name).filter(|version| version.profile == profile);
             version.is_some_and(|version| sheet == Sheet::Labels || version.retired_after.is_none())
         };
-        self.shelf.tidy(end, is_watched);
+        let keeps_from = |sheet: Sheet, name: &str| {
+            self.state.comparing.keeps_from(name).filter(|_| sheet == Sheet::Labels).unwrap_or(end)
+        };
+        self.shelf.tidy(is_watched, keeps_from);
     }
 
     fn check_events(&mut self, plan: &Plan, end: Millis, check: &mut Check) {
@@ -299,6 +318,7 @@ impl Monitor {
     }
 
     fn grade(&mut self, plan: &Plan, now: Millis, check: &mut Check) {
+        self.state.comparing.see_delays(self.shelf.delays(now));
         let mut gained = self.shelf.admit_arrivals(now);
         for (name, version) in &mut self.state.roster.0 {
             let edition = plan.edition(name);

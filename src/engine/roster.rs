@@ -33,6 +33,11 @@ pub struct Version {
 }
 
 impl Roster {
+    /// A version that has not retired.
+    pub fn serving(&self, name: &str) -> Option<&Version> {
+        self.0.get(name).filter(|version| version.retired_after.is_none())
+    }
+
     /// Takes a pane's events by version. Starts watching new versions, moves each to the plan's profile, and returns
     /// those that have retired.
     pub fn follow(&mut self, plan: &Plan, end: Millis, events: &BTreeMap<String, i64>) -> Vec<String> {

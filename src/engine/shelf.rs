@@ -19,6 +19,10 @@ pub struct Shelf {
     removed: Vec<(Series, Millis)>,
 }
 
+fn arrived_before(end: Millis) -> std::ops::Range<Series> {
+    (Sheet::Arriving(Millis::MIN), String::new(), 0)..(Sheet::Arriving(end), String::new(), 0)
+}
+
 impl Shelf {
     /// Keeps nothing of a version that is one too many.
     pub fn absorb(&mut self, part: Part) -> bool {
@@ -51,14 +55,14 @@ impl Shelf {
         from_here.map(|((_, version, profile), windows)| (version.as_str(), *profile, windows))
     }
 
-    /// Forgets the panes before `end` of the series that are not being watched.
-    pub fn tidy(&mut self, end: Millis, is_watched: impl Fn(Sheet, &str, u64) -> bool) {
+    /// Forgets the old panes of the series that are not being watched.
+    pub fn tidy(&mut self, is_watched: impl Fn(Sheet, &str, u64) -> bool, keeps_from: impl Fn(Sheet, &str) -> Millis) {
         for ((sheet, version, profile), windows) in
             self.series.range_mut(..(Sheet::Arriving(Millis::MIN), String::new(), 0))
         {
             if !is_watched(*sheet, version, *profile) {
                 windows.rest();
-                windows.forget_before(end);
+                windows.forget_before(keeps_from(*sheet, version));
             }
         }
     }
@@ -69,11 +73,18 @@ impl Shelf {
         first.and_then(|((sheet, _, _), _)| if let Sheet::Arriving(arrival) = sheet { Some(*arrival) } else { None })
     }
 
+    /// How late the labels are that arrived before `end` and are not yet counted, each with their number.
+    pub fn delays(&self, end: Millis) -> impl Iterator<Item = (Millis, i64)> {
+        self.series.range(arrived_before(end)).flat_map(|((sheet, _, _), windows)| {
+            let arrival = if let Sheet::Arriving(arrival) = *sheet { arrival } else { Millis::MIN };
+            windows.panes(Millis::MIN..arrival + 1).map(move |(start, pane)| (arrival - start, pane.summary.rows()))
+        })
+    }
+
     /// Counts the labels that arrived before `end`, and returns by version the panes that gained some.
     pub fn admit_arrivals(&mut self, end: Millis) -> BTreeMap<String, BTreeSet<Millis>> {
-        let due = (Sheet::Arriving(Millis::MIN), String::new(), 0)..(Sheet::Arriving(end), String::new(), 0);
         let mut gained: BTreeMap<String, BTreeSet<Millis>> = BTreeMap::new();
-        for (series, windows) in self.series.extract_if(due, |_, _| true).collect::<Vec<_>>() {
+        for (series, windows) in self.series.extract_if(arrived_before(end), |_, _| true).collect::<Vec<_>>() {
             for (start, summary) in windows.into_panes() {
                 self.windows(Sheet::Labels, &series.1, series.2).add(start, summary);
                 gained.entry(series.1.clone()).or_default().insert(start);

@@ -11,6 +11,7 @@ use super::history::{History, Room, Sample};
 use super::stored_view::Stored;
 use super::{Episode, Level};
 use crate::alerts::{Alert, Severity};
+use crate::compare::Comparison;
 use crate::judge::Picture;
 use crate::results::{Block, Figure, Status};
 use crate::time::{MINUTE, Moment, Span};
@@ -27,6 +28,9 @@ pub struct View {
     /// The latest figures of the anchor check, the review queue and the validator.
     #[serde(default)]
     pub followed_up: Vec<VersionView>,
+    /// Of the versions that run side by side, or lately did.
+    #[serde(default)]
+    pub comparison: Option<Comparison>,
     pub incidents: Vec<Alert>,
     #[serde(default)]
     pub cadence: Cadence,
@@ -70,6 +74,11 @@ impl View {
             self.history.add_episode(Episode::new(&alert, version.map(|version| &version.picture)), room);
         }
         self
+    }
+
+    /// Whether it is of a check. An anchor check may report before the first.
+    pub fn is_checked(&self) -> bool {
+        self.checked_at != Moment::default()
     }
 
     /// The verdict of the check: that of its worst incident, and without one `Ok` only if something could be judged.

@@ -10,6 +10,7 @@ pub mod onset;
 pub mod pca;
 pub mod platt;
 pub mod products;
+pub mod sequence;
 
 /// The median, or `None` of nothing. Reorders `values`.
 pub fn median(values: &mut [f64]) -> Option<f64> {

@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use super::detail::Version;
 use super::verdict::{Summary, Verdict, ranked, ranked_episodes};
-use crate::alerts::Alert;
-use crate::engine::{Cadence, Episode, Grid, Series, View};
+use crate::alerts::{Alert, WindowSpan};
+use crate::compare::Comparison;
+use crate::engine::{Cadence, Episode, Grid, Series, VersionView, View};
+use crate::results::{Block, Figure};
 use crate::time::{Millis, Moment};
 
 #[derive(Serialize)]
@@ -34,7 +36,17 @@ pub struct Model<'a> {
     incidents: Vec<&'a Alert>,
     /// The busiest first.
     versions: Vec<Version<'a>>,
+    comparison: Option<&'a Comparison>,
+    /// The latest figures of the anchor check, the review queue and the validator.
+    followed_up: Vec<FollowUp<'a>>,
     history: Option<History<'a>>,
+}
+
+#[derive(Serialize)]
+struct FollowUp<'a> {
+    version: Option<&'a str>,
+    window: WindowSpan,
+    figures: &'a [Figure],
 }
 
 #[derive(Serialize)]
@@ -74,8 +86,17 @@ impl<'a> Model<'a> {
             summary,
             incidents: ranked(view.into_iter().flat_map(|view| &view.incidents)),
             versions: view.map(Version::all).unwrap_or_default(),
+            comparison: view.and_then(|view| view.comparison.as_ref()),
+            followed_up: view.iter().flat_map(|view| &view.followed_up).flat_map(FollowUp::all).collect(),
             history: view.map(history),
         }
+    }
+}
+
+impl<'a> FollowUp<'a> {
+    fn all(view: &'a VersionView) -> impl Iterator<Item = Self> {
+        let version = view.version.as_deref();
+        view.blocks.iter().map(move |Block { window, figures, .. }| Self { version, window: *window, figures })
     }
 }
 

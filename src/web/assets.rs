@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 /// A module comes after those whose constants it needs as it loads.
-const MODULES: [&str; 17] = [
+const MODULES: [&str; 19] = [
     include_str!("page/dom.js"),
     include_str!("page/words.js"),
     include_str!("page/state.js"),
@@ -15,6 +15,8 @@ const MODULES: [&str; 17] = [
     include_str!("page/pca.js"),
     include_str!("page/reliability.js"),
     include_str!("page/quality.js"),
+    include_str!("page/comparison.js"),
+    include_str!("page/follow_up.js"),
     include_str!("page/causes.js"),
     include_str!("page/columns.js"),
     include_str!("page/incidents.js"),

@@ -124,7 +124,8 @@ impl Board {
             if shown.counts.total() > status.counts.total() {
                 status.counts = shown.counts.clone();
             }
-            let checked_at = |status: &ModelStatus| status.view.as_ref().map(|view| view.checked_at);
+            let checked_at =
+                |status: &ModelStatus| status.view.as_ref().map(|view| view.checked_at).unwrap_or_default();
             if checked_at(shown) == checked_at(status) {
                 status.checked = shown.checked;
             }

@@ -7,6 +7,7 @@ use prometheus::{GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 
 use super::board::{ModelStatus, Snapshot};
 use crate::blindness::Blindness;
+use crate::compare::{Comparison, Contrast, Pairing};
 use crate::engine::clock::{NEVER, Time};
 use crate::engine::{Limit, View};
 use crate::limits;
@@ -34,6 +35,8 @@ struct Series {
     drift_ratio: GaugeVec,
     value: GaugeVec,
     threshold: GaugeVec,
+    difference: GaugeVec,
+    winner: GaugeVec,
     window_events: GaugeVec,
     last_check: GaugeVec,
     watermark: GaugeVec,
@@ -75,6 +78,12 @@ impl Series {
             )?,
             value: gauge("check_value", "The latest value of a figure.", figure)?,
             threshold: gauge("check_threshold", "The threshold of a figure. Of two, the nearer to its value.", figure)?,
+            difference: gauge(
+                "version_difference",
+                "A version's figure less its baseline's, and the bounds of that.",
+                &["model", "version", "baseline", "metric", "bound"],
+            )?,
+            winner: gauge("version_winner", "1 for a version that beats all beside it.", &["model", "version"])?,
             window_events: gauge(
                 "window_events",
                 "Events in a window at the latest check.",
@@ -143,7 +152,16 @@ impl Series {
     }
 
     fn view(&self, model: &str, view: &View, room: usize) {
-        self.last_check.with_label_values(&[model]).set(view.checked_at.0 as f64 / 1e3);
+        if view.is_checked() {
+            self.last_check.with_label_values(&[model]).set(view.checked_at.0 as f64 / 1e3);
+        }
+        for shown in &view.followed_up {
+            let version = shown.version.as_deref().unwrap_or_default();
+            // They are of no window of events.
+            let figures = shown.blocks.iter().flat_map(|block| &block.figures);
+            figures.for_each(|figure| self.figure([model, version, ""], figure));
+        }
+        view.comparison.iter().for_each(|comparison| self.comparison(model, comparison));
         for alert in &view.incidents {
             let segment: String = alert.segment.iter().map(|(column, value)| segment_name(column, value)).collect();
             let version = alert.version.as_deref().unwrap_or_default();
@@ -166,20 +184,35 @@ impl Series {
             for block in &shown.blocks {
                 let window = Span(block.window.end.0 - block.window.start.0).to_string();
                 self.window_events.with_label_values(&[model, version, &window]).set(block.window.events as f64);
-                for figure @ Figure { metric, column, value, lower, upper, .. } in &block.figures {
-                    let Some(value) = value.filter(|_| is_shown(column.as_deref())) else {
-                        omitted += series_of(figure);
-                        continue;
-                    };
-                    let labels = [model, version, &window, metric, column.as_deref().unwrap_or_default()];
-                    self.value.with_label_values(&labels).set(value);
-                    let nearer =
-                        lower.iter().chain(upper).min_by(|a, b| (*a - value).abs().total_cmp(&(*b - value).abs()));
-                    nearer.into_iter().for_each(|&threshold| self.threshold.with_label_values(&labels).set(threshold));
+                for figure in &block.figures {
+                    match is_shown(figure.column.as_deref()) {
+                        true => self.figure([model, version, &window], figure),
+                        false => omitted += series_of(figure),
+                    }
                 }
             }
         }
         self.omitted.with_label_values(&[model]).set(omitted as f64);
+    }
+
+    fn figure(&self, [model, version, window]: [&str; 3], figure: &Figure) {
+        let Figure { metric, column, value: Some(value), lower, upper, .. } = figure else { return };
+        let labels = [model, version, window, metric, column.as_deref().unwrap_or_default()];
+        self.value.with_label_values(&labels).set(*value);
+        let nearer = lower.iter().chain(upper).min_by(|a, b| (*a - value).abs().total_cmp(&(*b - value).abs()));
+        nearer.into_iter().for_each(|&threshold| self.threshold.with_label_values(&labels).set(threshold));
+    }
+
+    fn comparison(&self, model: &str, comparison: &Comparison) {
+        comparison.winner.iter().for_each(|winner| self.winner.with_label_values(&[model, winner]).set(1.0));
+        for Pairing { versions: [baseline, version], figures, .. } in &comparison.pairs {
+            for Contrast { metric, difference, interval, .. } in figures {
+                let bounds = interval.iter().flat_map(|&[lower, upper]| [("lower", lower), ("upper", upper)]);
+                for (bound, value) in bounds.chain([("estimate", *difference)]) {
+                    self.difference.with_label_values(&[model, version, baseline, metric, bound]).set(value);
+                }
+            }
+        }
     }
 }
 

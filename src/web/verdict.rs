@@ -60,7 +60,9 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     pub fn live(model: &'a str, view: Option<&'a View>, now: Millis) -> Self {
-        let Some(view) = view else { return Self::unchecked(model, "no check has run yet") };
+        let Some(view) = view.filter(|view| view.is_checked()) else {
+            return Self::waiting(model, view.map_or(&[], |view| &view.incidents));
+        };
         let Cadence { check_every, lateness } = view.cadence;
         let stale = now - view.checked_at.0 > MISSED_CHECKS * check_every.0 + lateness.0 + MINUTE;
         let standing = ranked(&view.incidents);
@@ -101,6 +103,14 @@ impl<'a> Summary<'a> {
         }
     }
 
+    /// Before the first check, only the anchor can have an incident.
+    fn waiting(model: &'a str, incidents: &'a [Alert]) -> Self {
+        let Some(&worst) = ranked(incidents).first() else { return Self::unchecked(model, "no check has run yet") };
+        let verdict = if worst.severity == Severity::Critical { Verdict::Critical } else { Verdict::Warning };
+        let (incident, standing) = (Some(worst.incident.as_str()), incidents.len());
+        Self { verdict, incident, standing, ..Self::unchecked(model, &worst.summary) }
+    }
+
     fn unchecked(model: &'a str, why: &str) -> Self {
         Self {
             model,
@@ -137,11 +147,12 @@ impl<'a> Summary<'a> {
 fn rank(alert: &Alert) -> (Reverse<Severity>, bool, u8, Moment) {
     let distance_from_cause = match alert.kind {
         Kind::Traffic => 0,
-        Kind::DataQuality => 1,
+        Kind::DataQuality | Kind::Anchor => 1,
         Kind::FeatureDrift => 2,
         Kind::MultivariateDrift => 3,
         Kind::LowConfidence => 4,
         Kind::PredictionDrift => 5,
+        Kind::Retrain => 7,
         _ => 6,
     };
     (Reverse(alert.severity), !alert.segment.is_empty(), distance_from_cause, alert.opened_at)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use driftline::alerts::Stage::{Firing, Resolved, Updated};
 use driftline::alerts::{Alert, Kind, Resolution, Severity, Stage};
 use driftline::engine::clock::Time;
-use driftline::engine::{Counts, Folder, Monitor, Timeline, Times};
+use driftline::engine::{Check, Counts, Folder, Monitor, Timeline, Times, View};
 use driftline::time::{DAY, HOUR, Moment};
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ fn has(outcome: &Outcome, kind: Kind) -> bool {
     outcome.fired().iter().any(|alert| alert.kind == kind)
 }
 
-fn reported(kind: Kind) -> Alert {
+pub fn reported(kind: Kind) -> Alert {
     let (time, cause) =
         (Moment(START), json!({"columns": [], "metric": "agreement", "value": 0.5, "threshold": 0.8, "summary": ""}));
     let alert = json!({
@@ -49,12 +49,12 @@ fn reported(kind: Kind) -> Alert {
 }
 
 /// Drives a monitor that is restored from its stored state before every check, beside an incident judged elsewhere.
-fn monitored(timeline: &Timeline, events: &[Value], elsewhere: Option<(Kind, Range<i64>)>) -> Vec<Alert> {
+fn checks(timeline: &Timeline, events: &[Value], elsewhere: Option<(Kind, Range<i64>)>) -> Vec<Check> {
     let (mut folder, mut monitor) = (Folder::new(usize::MAX), Monitor::new("m"));
     let lines = events.iter().map(Value::to_string);
     decode(&timeline.schema, lines, |batch| folder.add(timeline, &batch, &mut Counts::default()));
     folder.panes.take_all().into_iter().for_each(|part| assert!(monitor.absorb(part)));
-    let (mut stored, mut alerts) = (BTreeMap::new(), Vec::new());
+    let (mut stored, mut checks) = (BTreeMap::new(), Vec::new());
     for pane in 0.. {
         stored.extend(monitor.take_changes());
         monitor = Monitor::new("m");
@@ -65,12 +65,20 @@ fn monitored(timeline: &Timeline, events: &[Value], elsewhere: Option<(Kind, Ran
             .followed_up
             .extend(elsewhere.iter().filter(|(_, panes)| panes.contains(&pane)).map(|(kind, _)| reported(*kind)));
         let Some(check) = monitor.check_next(timeline, Times::both(Time::End), false) else { break };
-        alerts.extend(check.alerts);
+        checks.push(check);
     }
-    alerts
+    checks
 }
 
-fn timeline(project: &Project) -> Timeline {
+fn monitored(timeline: &Timeline, events: &[Value], elsewhere: Option<(Kind, Range<i64>)>) -> Vec<Alert> {
+    checks(timeline, events, elsewhere).into_iter().flat_map(|check| check.alerts).collect()
+}
+
+pub fn monitored_views(timeline: &Timeline, events: &[Value]) -> Vec<View> {
+    checks(timeline, events, None).into_iter().map(|check| check.view).collect()
+}
+
+pub fn timeline(project: &Project) -> Timeline {
     Timeline::new(Vec::new(), Arc::new(project.plan()))
 }
 

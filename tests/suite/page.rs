@@ -4,15 +4,19 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use base64::Engine;
+use driftline::alerts::{Kind, WindowSpan};
 use driftline::codec;
 use driftline::config::Config;
 use driftline::engine::{Replay, VersionView, View};
+use driftline::results::{Block, Figure, Status};
 use driftline::time::{HOUR, Millis};
-use driftline::web::{self, Board, Site};
+use driftline::web::{self, Board, ModelStatus, Site};
 use serde_json::{Value, json};
 
+use crate::advice::reported;
 use crate::support::{Dice, PANE, Project, START, decode, rows, stream};
 
 const PAGE_PATHS: [&str; 5] = ["/", "/page.js", "/page.css", "/api/models", "/api/model?name=m"];
@@ -54,7 +58,10 @@ struct Server(SocketAddr);
 impl Server {
     fn start(http: &str, view: Option<View>, now: Millis) -> Self {
         let board = Arc::new(Board::default());
-        board.set_view("m".to_owned(), view.map(Arc::new));
+        let view = view.map(Arc::new);
+        board.set_view("m".to_owned(), view.clone());
+        let status = ModelStatus { counts: Default::default(), view, time: None, checked: Instant::now() };
+        board.set_models([("m".to_owned(), status)].into());
         Self(web::serve(([127, 0, 0, 1], 0).into(), Site::new(&config(http).unwrap(), board, move || now)).unwrap())
     }
 
@@ -107,6 +114,46 @@ fn too_few_events_a_stale_check_and_no_check_are_never_ok() {
 
     let overview = Server::start("", None, START).json("/api/models");
     assert_eq!((&overview["models"][0]["verdict"], &overview["blind"]), (&json!("waiting"), &json!("starting")));
+}
+
+#[test]
+fn an_anchor_that_reports_before_any_check_is_shown_and_is_no_check() {
+    let figure = Figure { value: Some(0.5), lower: Some(0.8), ..Figure::new("anchor_accuracy", None, Status::Alert) };
+    let block = Block { segment: None, window: WindowSpan::new(START..START, 100), figures: vec![figure] };
+    let mut view = View::default();
+    (view.followed_up, view.incidents) =
+        (vec![VersionView::new(None, &[block], Vec::new())], vec![reported(Kind::Anchor)]);
+    let server = Server::start("", Some(view.clone()), START);
+    let (model, metrics) = (server.json("/api/model?name=m"), server.ask("GET /metrics", "").2);
+    assert_eq!(
+        (&model["verdict"], &model["checked_at"], &model["stale"]),
+        (&json!("critical"), &json!(null), &json!(false))
+    );
+    assert_eq!(model["followed_up"][0]["figures"][0]["metric"], "anchor_accuracy");
+    let labels = r#"{column="",metric="anchor_accuracy",model="m",version="",window=""}"#;
+    for series in
+        [&format!("check_value{labels} 0.5"), &format!("check_threshold{labels} 0.8"), r#"alert{kind="anchor""#]
+    {
+        assert!(metrics.contains(series), "{series} in {metrics}");
+    }
+    assert!(!metrics.contains("last_check_timestamp"), "{metrics}");
+    view.incidents.clear();
+    assert_eq!(Server::start("", Some(view), START).json("/api/model?name=m")["verdict"], "waiting");
+}
+
+#[test]
+fn the_metrics_have_the_differences_between_versions_and_the_winner() {
+    let events = stream(0..70, 60, |dice, _| {
+        let (mut event, version) = (order(dice, 0.0), dice.below(2));
+        event["version"] = json!(version);
+        event["label"] =
+            if dice.chance(0.5) && version == 1 { event["prediction"].clone() } else { json!(dice.below(2)) };
+        event
+    });
+    let metrics = Server::start("", Some(view_after(&project(), None, &events)), START).ask("GET /metrics", "").2;
+    assert!(metrics.contains(r#"driftline_version_winner{model="m",version="1"} 1"#), "{metrics}");
+    let differences = metrics.lines().filter(|line| line.starts_with("driftline_version_difference"));
+    assert_eq!(differences.filter(|line| line.contains(r#"metric="accuracy""#)).count(), 3);
 }
 
 #[test]

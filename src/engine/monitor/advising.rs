@@ -38,8 +38,7 @@ impl Dossiers {
         let Situation { plan, now, roster, shelf, followed_up, sent } = *situation;
         let (model, window) = (&plan.model, WindowSpan::new(now..now, 0));
         let is_off = model.alerts.off.contains(&Kind::Retrain);
-        let serving = |name: &str| roster.0.get(name).filter(|version| version.retired_after.is_none());
-        self.0.retain(|name, _| serving(name).is_some());
+        self.0.retain(|name, _| roster.serving(name).is_some());
         let mut messages = Vec::new();
         for (name, dossier) in &mut self.0 {
             let is_own = |alert: &&Alert| alert.version.as_deref() == named(name);
@@ -50,7 +49,7 @@ impl Dossiers {
                 continue;
             }
             let recent = now - model.longest_window();
-            let is_steady = serving(name).is_some_and(|version| version.grading.steady(recent).is_some());
+            let is_steady = roster.serving(name).is_some_and(|version| version.grading.steady(recent).is_some());
             let predictions = |span: Range<Millis>| {
                 let own = shelf.sheet(Sheet::Labels).filter(|(version, _, _)| version == name);
                 let panes = own.flat_map(|(_, _, windows)| windows.panes(span.clone()));

@@ -5,7 +5,7 @@ import { badge, dotted, legend, note, paged, section } from "./parts.js";
 import { correlationChart } from "./pca.js";
 import { portraitChart } from "./portrait.js";
 import { ratioChart, seriesChart } from "./series.js";
-import { between, clock, distinct, moment, segmentOf, title, windowText } from "./words.js";
+import { between, clock, counted, distinct, moment, segmentOf, title, windowText } from "./words.js";
 
 export const sidesLegend = () =>
   legend(["reference", "reference"], ["current", "window"], ["drifting", "window, drifting"]);
@@ -44,14 +44,35 @@ function drawing({ alert, portrait, correlation }, timeline) {
   return portrait && [portraitChart(portrait, true), isCoarse && note("Each bar has about a tenth of the reference.")];
 }
 
+const ADVICE = new Map([
+  ["mend_pipeline", "Mend the pipeline. Do not retrain yet."],
+  ["recalibrate", "Recalibrate the scores. They still rank as well as before."],
+  ["retrain", "Retrain the model."],
+]);
+
+/** The first cause of advice is the action with its command, and the others are the metrics that agree. */
+function leadingLines(alert) {
+  const [leading] = alert.causes;
+  if (!leading) return html("p.lead", {}, alert.summary);
+  if (alert.kind === "retrain")
+    return [html("p.lead", {}, ADVICE.get(leading.metric) ?? alert.summary), html("code", {}, leading.summary)];
+  const [value, threshold] = distinct([leading.value, leading.threshold]);
+  return [html("p.lead", {}, leading.summary), note(`${title(leading.metric)} ${value}, threshold ${threshold}`)];
+}
+
+/** An anchor check and a validator judge no window of events. */
+function spanText({ kind, window: span }) {
+  if (kind === "anchor") return `${counted(span.events, "row")} sent ${moment(span.end)}`;
+  const judged = kind === "validator" ? counted(span.events, "verdict") : windowText(span);
+  return `${judged} up to ${clock(span.end)}`;
+}
+
 /** `episode` has an alert, and may have a portrait, a correlation and a time of resolution. */
 export function causeCard(episode, timeline, rank) {
   const { alert, resolved_at } = episode;
   const [leading, ...others] = alert.causes;
-  const [value, threshold] = distinct([leading?.value, leading?.threshold]);
   // The causes of a fall in quality all end in the same remark.
-  const remark = leading?.summary.match(/; .*$/)?.[0] ?? "";
-  const span = `${windowText(alert.window)} up to ${clock(alert.window.end)}`;
+  const remark = (alert.kind === "retrain" ? others[0] : leading)?.summary.match(/; .*$/)?.[0] ?? "";
   const lasted = resolved_at && `lasted ${between(alert.opened_at, resolved_at)}`;
   const story = html(
     "div",
@@ -63,9 +84,8 @@ export function causeCard(episode, timeline, rank) {
       badge(alert.severity, title(alert.kind)),
       note(placeText(alert)),
     ),
-    html("p.lead", {}, leading?.summary ?? alert.summary),
-    leading && note(`${title(leading.metric)} ${value}, threshold ${threshold}`),
-    note(span),
+    leadingLines(alert),
+    note(spanText(alert)),
     note(dotted(onsetText(alert), lasted, alert.previous && `last seen ${moment(alert.previous.last_resolved_at)}`)),
     others.length > 0 &&
       html(

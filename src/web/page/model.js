@@ -2,7 +2,9 @@
 
 import { causesSection, placeText } from "./causes.js";
 import { columnsSection } from "./columns.js";
+import { comparisonSection } from "./comparison.js";
 import { html } from "./dom.js";
+import { followUpSection } from "./follow_up.js";
 import { heatMap } from "./heat.js";
 import { incidentsSection } from "./incidents.js";
 import { dotted, legend, note, section, sign, switcher, timeAxis, verdictRibbon } from "./parts.js";
@@ -11,7 +13,7 @@ import { qualitySection } from "./quality.js";
 import { reliabilityCard } from "./reliability.js";
 import { seriesCard } from "./series.js";
 import { chosen } from "./state.js";
-import { VERDICTS, age, counted, dated, duration, moment, number, title, windowText } from "./words.js";
+import { VERDICTS, age, counted, dated, duration, moment, number, title, versionText, windowText } from "./words.js";
 
 /** Why the verdict may say less than it seems to. */
 function caveats(model, now) {
@@ -30,6 +32,7 @@ function caveats(model, now) {
     verdict === "ok" &&
       model.window?.events === 0 &&
       "The latest window is empty, so the verdict rests on longer ones.",
+    !checked_at && verdict !== "waiting" && "No check of its events has run yet.",
     unjudged.length > 0 && `Too few events to judge: ${unjudged.map(versionName).join(", ")}.`,
   ];
 }
@@ -67,7 +70,7 @@ function verdictSection(model, now, timeline) {
   );
 }
 
-const versionName = ({ version }) => (version == null ? "no version" : `version ${version}`);
+const versionName = ({ version }) => versionText(version);
 
 const SERIES_ORDER = [
   "accuracy",
@@ -132,8 +135,10 @@ export function modelPage(model, now) {
   return [
     verdictSection(model, now, timeline),
     versions.length > 1 && html("p.versions", {}, switcher("version", names, versionName(version))),
-    qualitySection(model, version),
+    model.checked_at && qualitySection(model, version),
     causesSection(model, timeline),
+    comparisonSection(model),
+    followUpSection(model),
     timeline.verdicts.length > 0 && timeSection(history, range),
     version && [columnsSection(model, version, timeline), structureSection(model, version)],
     incidentsSection(history),

@@ -12,6 +12,7 @@ export const VERDICTS = {
 
 const METRIC_NAMES = new Map(
   Object.entries({
+    retrain: "retraining advice",
     ece: "calibration error",
     f1: "F1",
     roc_auc: "ROC AUC",
@@ -32,8 +33,8 @@ const METRIC_NAMES = new Map(
 
 /** For driftline's own names, such as `feature_drift`. */
 export function title(name) {
-  const bare = name.replace(/^estimated_/, "");
-  const text = (bare === name ? "" : "estimated ") + (METRIC_NAMES.get(bare) ?? bare.replaceAll("_", " "));
+  const [, source, bare] = name.match(/^(?:(estimated|anchor)_)?(.*)$/);
+  const text = (source ? `${source} ` : "") + (METRIC_NAMES.get(bare) ?? bare.replaceAll("_", " "));
   return text[0].toUpperCase() + text.slice(1);
 }
 
@@ -93,6 +94,8 @@ export function age(time, now) {
 }
 
 export const windowText = (span) => `${counted(span.events, "event")} in ${between(span.start, span.end)}`;
+
+export const versionText = (version) => (version ? `version ${version}` : "no version");
 
 export const segmentOf = (alert) => Object.entries(alert.segment)[0]?.join("=") ?? null;
 
