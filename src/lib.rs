@@ -20,6 +20,7 @@ pub mod output;
 pub mod profile;
 pub mod quality;
 pub mod results;
+pub mod review;
 pub mod schemas;
 pub mod secrets;
 pub mod shop;

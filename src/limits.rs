@@ -44,5 +44,10 @@ pub const OPEN_PANES: usize = 20_000;
 pub const WINDOW_BYTES: usize = 8 << 30;
 /// Series of figures that one replica exports.
 pub const METRIC_SERIES: usize = 100_000;
+/// Items that one check sends to the review queue, and items of one model that can still get a verdict.
+pub const REVIEW_PER_CHECK: usize = 200;
+pub const REVIEW_ITEMS: usize = 20_000;
+/// Numbers and texts that an item of the review queue holds.
+pub const REVIEW_VALUES: usize = 2000;
 /// Bytes of a rejected message that its dead letter holds.
 pub const DEAD_LETTER_BYTES: usize = 256 << 10;

@@ -88,23 +88,51 @@ pub struct Row<'a> {
 
 impl Results {
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.blocks.iter().flat_map(move |block| {
-            block.figures.iter().map(move |figure| Row {
-                model: &self.model,
-                version: self.version.as_deref(),
-                segment: block.segment.as_deref(),
-                checked_at: self.checked_at,
-                window_start: block.window.start,
-                window_end: block.window.end,
-                events: block.window.events,
-                metric: &figure.metric,
-                column: figure.column.as_deref(),
-                value: figure.value,
-                lower: figure.lower,
-                upper: figure.upper,
-                status: figure.status,
-                coverage: block.window.coverage,
-            })
+        self.blocks.iter().flat_map(|block| self.rows_of(block))
+    }
+
+    /// Gives `each` the JSON of every row. What a block's rows share is rendered once, for its times cost more than the rest.
+    pub fn for_each_json(&self, mut each: impl FnMut(&[u8])) {
+        const FIRST_OWN_FIELD: &str = r#","metric":"#;
+        fn put(text: &mut Vec<u8>, key: &str, value: &impl Serialize) {
+            text.extend_from_slice(key.as_bytes());
+            serde_json::to_writer(text, value).expect("a row serialises into memory");
+        }
+        for block in &self.blocks {
+            let mut text = Vec::new();
+            put(&mut text, "", &self.rows_of(block).next());
+            let shared = memchr::memmem::find(&text, FIRST_OWN_FIELD.as_bytes()).unwrap_or_default();
+            for row in self.rows_of(block) {
+                text.truncate(shared);
+                put(&mut text, FIRST_OWN_FIELD, &row.metric);
+                put(&mut text, r#","column":"#, &row.column);
+                put(&mut text, r#","value":"#, &row.value);
+                put(&mut text, r#","lower":"#, &row.lower);
+                put(&mut text, r#","upper":"#, &row.upper);
+                put(&mut text, r#","status":"#, &row.status);
+                put(&mut text, r#","coverage":"#, &row.coverage);
+                text.push(b'}');
+                each(&text);
+            }
+        }
+    }
+
+    fn rows_of<'a>(&'a self, block: &'a Block) -> impl Iterator<Item = Row<'a>> {
+        block.figures.iter().map(move |figure| Row {
+            model: &self.model,
+            version: self.version.as_deref(),
+            segment: block.segment.as_deref(),
+            checked_at: self.checked_at,
+            window_start: block.window.start,
+            window_end: block.window.end,
+            events: block.window.events,
+            metric: &figure.metric,
+            column: figure.column.as_deref(),
+            value: figure.value,
+            lower: figure.lower,
+            upper: figure.upper,
+            status: figure.status,
+            coverage: block.window.coverage,
         })
     }
 }

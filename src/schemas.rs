@@ -8,9 +8,10 @@ use schemars::{JsonSchema, Schema};
 use crate::alerts::Alert;
 use crate::config::Config;
 use crate::results::Row;
+use crate::review::{Correction, Item};
 
 /// Each schema by the name of its file.
-pub fn all() -> [(&'static str, Schema); 5] {
+pub fn all() -> [(&'static str, Schema); 7] {
     fn read<T: JsonSchema>() -> Schema {
         SchemaSettings::draft2020_12().for_deserialize().into_generator().into_root_schema_for::<T>()
     }
@@ -23,6 +24,8 @@ pub fn all() -> [(&'static str, Schema); 5] {
         ("label", read::<Label>()),
         ("alert", written::<Alert>()),
         ("result", written::<Row>()),
+        ("review", written::<Item>()),
+        ("correction", written::<Correction>()),
     ]
 }
 

@@ -9,6 +9,7 @@ mod labels;
 mod model;
 mod outside;
 mod retrain;
+mod review;
 mod topic_names;
 mod validate;
 mod yaml;
@@ -28,6 +29,7 @@ pub use labels::*;
 pub use model::*;
 pub use outside::Outside;
 pub use retrain::*;
+pub use review::*;
 pub use topic_names::TopicNames;
 pub use validate::nearest;
 
@@ -71,6 +73,16 @@ impl BadSetting {
     pub fn new(key: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { key: key.into(), problem: problem.into() }
     }
+
+    /// [`Self::under`] for an error that may be a bad setting. Any other passes through.
+    pub fn found_under(error: anyhow::Error, parent: &str) -> anyhow::Error {
+        error.downcast::<Self>().map_or_else(|other| other, |bad| bad.under(parent).into())
+    }
+
+    /// With its key named from one level up.
+    pub fn under(self, parent: &str) -> Self {
+        Self { key: format!("{parent}.{}", self.key), ..self }
+    }
 }
 
 impl Config {
@@ -112,6 +124,10 @@ impl Config {
         }
         for model in &mut config.models {
             anchor(&mut model.reference);
+            if let Some(validator) = &mut model.validator {
+                validator.endpoint.iter_mut().flat_map(EndpointConfig::paths).for_each(anchor);
+                model.review.get_or_insert_default();
+            }
             model.anchor.iter_mut().flat_map(AnchorConfig::paths).for_each(anchor);
             model.versions.values_mut().for_each(|version| anchor(&mut version.reference));
         }

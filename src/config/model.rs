@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AnchorConfig, LabelsConfig, Outside, RetrainConfig, TopicNames};
+use super::review::switched_on;
+use super::{AnchorConfig, LabelsConfig, Outside, RetrainConfig, ReviewConfig, TopicNames, ValidatorConfig};
 use crate::alerts::Kind;
 use crate::input::Type;
 use crate::time::{HOUR, MINUTE, Millis, Moment, SECOND, Span};
@@ -81,6 +82,12 @@ pub struct ModelConfig {
     // It holds credentials, so it stays out of the plans.
     #[serde(default, skip_serializing)]
     pub anchor: Option<AnchorConfig>,
+    /// Sends a sample of unsure predictions and outliers to the review topic.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "switched_on")]
+    pub review: Option<ReviewConfig>,
+    /// A stronger model that judges that sample. It switches `review` on.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "switched_on")]
+    pub validator: Option<ValidatorConfig>,
     /// When a lasting fall in quality leads to advice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retrain: RetrainConfig,

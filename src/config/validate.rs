@@ -47,7 +47,7 @@ pub fn models(config: &Config) -> Result<(), BadSetting> {
         let is_first = config.models[..index].iter().all(|earlier| earlier.name != listed.name);
         require(is_first, "name", format!("two models are named `{}`; rename one", listed.name))
             .and_then(|()| model(listed))
-            .map_err(|bad| BadSetting::new(format!("models[{index}].{}", bad.key), bad.problem))?;
+            .map_err(|bad| bad.under(&format!("models[{index}]")))?;
     }
     Ok(())
 }
@@ -123,7 +123,34 @@ fn model(model: &ModelConfig) -> Result<(), BadSetting> {
     require((1e-3..=1e3).contains(&budget), "alerts.false_alarms_per_year", "give a number from 0.001 to 1000")?;
     outputs(model)?;
     labels(model)?;
+    review(model)?;
+    model.anchor.iter().try_for_each(|anchor| anchor.validate(model).map_err(|bad| bad.under("anchor")))?;
     columns(model)
+}
+
+fn review(model: &ModelConfig) -> Result<(), BadSetting> {
+    let most = limits::REVIEW_PER_CHECK;
+    let is_bounded = model.review.iter().all(|review| (1..=most).contains(&review.per_check));
+    require(is_bounded, "review.per_check", format!("give a number from 1 to {most}"))?;
+    let Some(validator) = &model.validator else { return Ok(()) };
+    require(model.task != Task::None, "validator", "the task none has no predictions to judge; set the model's task")?;
+    require((0.0..=1.0).contains(&validator.correct_from), "validator.correct_from", "give a probability from 0 to 1")?;
+    if let Some(tolerance) = validator.tolerance {
+        require(
+            model.task == Task::Regression,
+            "validator.tolerance",
+            "this applies only to the task regression; remove it",
+        )?;
+        require((0.0..f64::INFINITY).contains(&tolerance), "validator.tolerance", "give a number from 0 up")?;
+    }
+    if let Some(features) = &validator.features {
+        require(validator.endpoint.is_some(), "validator.features", "this applies only with `endpoint`; remove it")?;
+        require(!features.is_empty(), "validator.features", "list at least one feature")?;
+    }
+    validator
+        .endpoint
+        .iter()
+        .try_for_each(|endpoint| endpoint.validate().map_err(|bad| bad.under("validator.endpoint")))
 }
 
 fn windows(model: &ModelConfig) -> Result<(), BadSetting> {

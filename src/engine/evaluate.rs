@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use super::clock::{Clock, Clocks, NEVER, Time};
 use super::state::{Change, StateKey};
-use super::{Check, Counts, LabelOutcome, Limit, Message, Monitor, Part, Plans, Sheet, Timeline, Times, View};
+use super::{
+    Check, Counts, FollowUp, LabelOutcome, Limit, Message, Monitor, Notice, Part, Plans, Report, Sheet, Timeline,
+    Times, View,
+};
 use crate::alerts::Alert;
 use crate::codec::{self, DecodeError};
 use crate::limits;
@@ -16,6 +19,10 @@ pub struct Evaluator {
     /// Makes the events wait for the labels, so that a run to the end alerts exactly as a backtest does.
     pub in_step: bool,
     monitors: BTreeMap<String, Monitor>,
+    /// Of the models that have a review queue or an anchor.
+    pub follow_ups: BTreeMap<String, FollowUp>,
+    /// What they have to publish. It must be taken before the changes are stored.
+    pub notices: Vec<Notice>,
     pub counts: BTreeMap<String, Counts>,
     pub views: BTreeMap<String, Arc<View>>,
     /// The models whose clock has moved since they were last found to have no check due.
@@ -32,6 +39,11 @@ impl Evaluator {
             Message::Part(part) if plans.contains_key(&part.model) => self.absorb(part),
             Message::Counts { model, counts } if model.is_empty() || plans.contains_key(&model) => {
                 self.counts_of(&model).merge(&counts)
+            }
+            Message::Report { model, report } => {
+                if let Some(timeline) = plans.get(&model) {
+                    self.follow_up(report, timeline);
+                }
             }
             Message::Progress(progress) => {
                 self.clocks.entry(progress.topic.clone()).or_default().report(&progress);
@@ -60,6 +72,26 @@ impl Evaluator {
         }
     }
 
+    fn follow_up(&mut self, report: Report, timeline: &Timeline) {
+        let (model, is_shown) = (timeline.name().to_owned(), matches!(report, Report::Anchor(..)));
+        let follow_up = self.follow_ups.entry(model.clone()).or_insert_with(|| FollowUp::new(&model));
+        let notices = follow_up.take(report, timeline.newest());
+        if is_shown {
+            let before = self.views.get(&model).map(Arc::as_ref);
+            let mut view =
+                View { incidents: before.map(|view| view.incidents.clone()).unwrap_or_default(), ..View::default() };
+            follow_up.show(&mut view, &notices);
+            self.show(model, view, false);
+        }
+        self.notices.extend(notices);
+    }
+
+    fn show(&mut self, model: String, view: View, has_checked_events: bool) {
+        let view = view.after(self.views.get(&model).map(Arc::as_ref), has_checked_events);
+        self.views.insert(model.clone(), Arc::new(view));
+        self.changed.insert(StateKey::View(model));
+    }
+
     fn counts_of(&mut self, model: &str) -> &mut Counts {
         self.changed.insert(StateKey::Counts(model.to_owned()));
         self.counts.entry(model.to_owned()).or_default()
@@ -84,23 +116,32 @@ impl Evaluator {
 
     pub fn check_next(&mut self, plans: &Plans) -> Option<Check> {
         while let Some(model) = self.due.first() {
-            let timed = plans.get(model).and_then(|timeline| Some((timeline, self.times(timeline)?)));
-            let monitor = self.monitors.get_mut(model);
-            if let Some(check) =
-                timed.zip(monitor).and_then(|((timeline, times), monitor)| monitor.check_next(timeline, times, true))
-            {
-                let view = check.view.clone().after(self.views.get(model).map(Arc::as_ref), check.judged.is_some());
-                self.views.insert(model.clone(), Arc::new(view));
-                self.changed.insert(StateKey::View(model.clone()));
-                let counts = self.counts_of(&model.clone());
-                counts.label(LabelOutcome::NeverLabelled, check.unlabelled);
-                counts.leave_out(Limit::Versions, check.unwatched);
+            if let Some(check) = plans.get(model).and_then(|timeline| self.check(timeline)) {
                 return Some(check);
             }
             self.due.pop_first();
             self.changed.insert(StateKey::Due);
         }
         None
+    }
+
+    fn check(&mut self, timeline: &Timeline) -> Option<Check> {
+        let (model, times) = (timeline.name(), self.times(timeline)?);
+        let monitor = self.monitors.get_mut(model)?;
+        monitor.followed_up = self.follow_ups.get(model).map(|own| own.standing().to_vec()).unwrap_or_default();
+        let check = monitor.check_next(timeline, times, true)?;
+        let mut view = check.view.clone();
+        if let Some(follow_up) = self.follow_ups.get_mut(model) {
+            let plan = timeline.at(view.checked_at.0 - 1);
+            let notices = check.judged.map(|_| follow_up.check(&view, plan, timeline.newest())).unwrap_or_default();
+            follow_up.show(&mut view, &notices);
+            self.notices.extend(notices);
+        }
+        self.show(model.to_owned(), view, check.judged.is_some());
+        let counts = self.counts_of(model);
+        counts.label(LabelOutcome::NeverLabelled, check.unlabelled);
+        counts.leave_out(Limit::Versions, check.unwatched);
+        Some(check)
     }
 
     /// Forgets the models that have no plan any more, and resolves their incidents.
@@ -111,8 +152,9 @@ impl Evaluator {
         self.changed
             .extend(self.views.extract_if(.., |model, _| is_removed(model)).map(|(model, _)| StateKey::View(model)));
         let mut alerts = Vec::new();
-        for (_, monitor) in self.monitors.extract_if(.., |model, _| is_removed(model)) {
-            let (resolved, deleted) = monitor.retire();
+        let monitors = self.monitors.extract_if(.., |model, _| is_removed(model)).map(|(_, own)| own.retire());
+        let follow_ups = self.follow_ups.extract_if(.., |model, _| is_removed(model)).map(|(_, own)| own.retire());
+        for (resolved, deleted) in monitors.chain(follow_ups) {
             alerts.extend(resolved);
             self.deleted.extend(deleted);
         }
@@ -127,13 +169,14 @@ impl Evaluator {
                 StateKey::Due => Some(codec::encode(&self.due)),
                 StateKey::Counts(model) => self.counts.get(model).map(codec::encode),
                 StateKey::View(model) => self.views.get(model).map(codec::encode),
-                StateKey::Monitor(_) | StateKey::Pane { .. } => None,
+                _ => None,
             };
             (key, value)
         };
         let mut changes = std::mem::take(&mut self.deleted);
         changes.extend(std::mem::take(&mut self.changed).into_iter().map(value));
         changes.extend(self.monitors.values_mut().flat_map(Monitor::take_changes));
+        changes.extend(self.follow_ups.values_mut().flat_map(FollowUp::take_changes));
         changes
     }
 
@@ -144,6 +187,9 @@ impl Evaluator {
             StateKey::Due => self.due = codec::decode(value)?,
             StateKey::Counts(model) => drop(self.counts.insert(model, codec::decode(value)?)),
             StateKey::View(model) => drop(self.views.insert(model, codec::decode(value)?)),
+            StateKey::FollowUp(ref model) | StateKey::Sample(ref model, _) | StateKey::Queue(ref model, _) => {
+                self.follow_ups.entry(model.clone()).or_insert_with(|| FollowUp::new(model)).restore(&key, value)?
+            }
             StateKey::Monitor(ref model) | StateKey::Pane { ref model, .. } => {
                 self.monitor(&model.clone()).restore(key, value)?
             }

@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Counts, LabelOutcome, Panes, Sheet, Timeline};
+use super::{Counts, LabelOutcome, Message, Panes, Report, Sheet, Timeline};
 use crate::config::Role;
 use crate::input::{Batch, value};
 use crate::join::Entries;
 use crate::profile::{Encoded, Profile};
 use crate::quality::Truths;
+use crate::review::{Picker, Position, Sample};
 use crate::time::{Millis, pane_start};
 
 pub struct Folder {
     pub panes: Panes,
     /// By model.
     entries: BTreeMap<String, Entries>,
+    /// By model and pane.
+    samples: BTreeMap<(String, Millis), Sample>,
 }
 
 /// The rows of a batch that share a version and a pane.
@@ -51,7 +54,7 @@ fn runs<'a>(timeline: &'a Timeline, batch: &'a Batch) -> Vec<Run<'a>> {
 
 impl Folder {
     pub fn new(most_bytes: usize) -> Self {
-        Self { panes: Panes::new(most_bytes), entries: BTreeMap::new() }
+        Self { panes: Panes::new(most_bytes), entries: BTreeMap::new(), samples: BTreeMap::new() }
     }
 
     fn entries(&mut self, timeline: &Timeline) -> &mut Entries {
@@ -60,11 +63,40 @@ impl Folder {
 
     /// Every event of the batch must have a time.
     pub fn add(&mut self, timeline: &Timeline, batch: &Batch, counts: &mut Counts) {
+        self.add_from(None, timeline, batch, counts);
+    }
+
+    /// With the topic and the position of each row, it also draws the sample for review.
+    pub fn add_from(
+        &mut self,
+        origin: Option<(&str, &[Position])>,
+        timeline: &Timeline,
+        batch: &Batch,
+        counts: &mut Counts,
+    ) {
         let truths = Truths::of(batch);
         for runs in runs(timeline, batch).chunk_by(|a, b| a.profile.id == b.profile.id) {
-            let Profile { id, basis, .. } = &**runs[0].profile;
+            let profile @ Profile { id, basis, .. } = &**runs[0].profile;
             let encoded = basis.encode(batch);
+            let reviewed = origin.zip(timeline.newest().model.review.as_ref());
+            let picker = reviewed.map(|((topic, positions), settings)| Picker {
+                settings,
+                profile,
+                batch,
+                encoded: &encoded,
+                topic,
+                positions,
+            });
+            let picker = picker.map(|picker| (picker.doubts(), picker));
             for run in runs {
+                if let Some((doubts, picker)) = &picker {
+                    picker.pick(
+                        run.version,
+                        &run.rows,
+                        doubts,
+                        self.samples.entry((timeline.name().to_owned(), run.start)).or_default(),
+                    );
+                }
                 encoded.add(
                     &run.rows,
                     self.panes.open(timeline.name(), run.version, *id, Sheet::Events, run.start, basis.shape.cells()),
@@ -136,6 +168,15 @@ impl Folder {
                 None => counts.label(LabelOutcome::Unusable, 1),
             }
         }
+    }
+
+    /// A large sample goes as several that merge to it, so that each fits in a record.
+    pub fn take_samples(&mut self) -> impl Iterator<Item = Message> + use<> {
+        std::mem::take(&mut self.samples).into_iter().flat_map(|((model, start), sample)| {
+            sample
+                .split()
+                .map(move |piece| Message::Report { model: model.clone(), report: Report::Sample(start, piece) })
+        })
     }
 
     pub fn entry_bytes(&self) -> usize {

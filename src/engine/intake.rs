@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::{Counts, Folder, LabelOutcome, Message, Plans, Timeline};
 use crate::config::Outside;
-use crate::input::message::{Body, Parcel};
+use crate::input::message::Parcel;
 use crate::input::value::NO_TIME;
-use crate::input::{Decoder, Event, Reason, Refusal, Schema};
+use crate::input::{Batch, Decoder, Event, Reason, Refusal, Schema};
 use crate::join::Entries;
+use crate::review::Position;
 use crate::time::{Millis, pane_start};
 
 const OPEN_PANE_BYTES: usize = 32 << 20;
@@ -16,6 +17,11 @@ const OPEN_PANE_BYTES: usize = 32 << 20;
 const ENTRY_BYTES: usize = 4 << 20;
 
 pub struct Intake {
+    topic: String,
+    /// Of the next event.
+    pub position: Position,
+    /// For each model with a review queue, those of the rows that wait to be folded.
+    positions: Vec<Option<Vec<Position>>>,
     events: Source,
     labels: Source,
     folder: Folder,
@@ -52,7 +58,20 @@ impl Intake {
         let labels = Source::new(plans, |timeline| {
             (timeline.newest().model.labels.topic.as_deref() == Some(topic)).then_some(&timeline.label_schema)
         });
-        Self { events, labels, folder: Folder::new(OPEN_PANE_BYTES), unowned: Counts::default() }
+        let positions = events
+            .timelines
+            .iter()
+            .map(|timeline| timeline.newest().model.review.as_ref().map(|_| Vec::new()))
+            .collect();
+        Self {
+            topic: topic.to_owned(),
+            position: Position::default(),
+            positions,
+            events,
+            labels,
+            folder: Folder::new(OPEN_PANE_BYTES),
+            unowned: Counts::default(),
+        }
     }
 
     /// The models whose events are on the topic.
@@ -78,23 +97,6 @@ impl Intake {
         schemas.flat_map(|schema| &schema.outside).any(|(_, source)| matches!(source, Outside::Key(_)))
     }
 
-    /// As [`Self::take`], for one JSON object that has no record around it.
-    #[inline]
-    pub fn record(
-        &mut self,
-        payload: &[u8],
-        kafka_time: Option<Millis>,
-        now: Millis,
-        watermark: &mut Millis,
-    ) -> Result<(), Refusal> {
-        self.take(
-            Ok(&Parcel { body: Body::Json(payload), record: &payload, is_cloud_event: false }),
-            kafka_time,
-            now,
-            watermark,
-        )
-    }
-
     /// Takes one event or label, and raises its partition's `watermark`. What is refused is counted too.
     #[inline]
     pub fn take(
@@ -104,6 +106,8 @@ impl Intake {
         now: Millis,
         watermark: &mut Millis,
     ) -> Result<(), Refusal> {
+        let position = self.position;
+        self.position.index += 1;
         let parcel = parcel.inspect_err(|refusal| self.count_unopened(refusal.reason))?;
         if self.events.timelines.is_empty() {
             return self.label(parcel, kafka_time, now).map(|time| *watermark = time.min(now).max(*watermark));
@@ -133,10 +137,19 @@ impl Intake {
             counts.accepted += 1;
         }
         *watermark = event.time.min(now).max(*watermark);
+        if let Some(positions) = &mut self.positions[event.model] {
+            positions.push(position);
+        }
         if let Some(batch) = self.events.decoder.keep(event) {
-            self.folder.add(timeline, &batch, counts);
+            self.fold(event.model, &batch);
         }
         Ok(())
+    }
+
+    fn fold(&mut self, model: usize, batch: &Batch) {
+        let positions = self.positions[model].as_mut().map(std::mem::take);
+        let origin = positions.as_deref().map(|positions| (self.topic.as_str(), positions));
+        self.folder.add_from(origin, &self.events.timelines[model], batch, &mut self.events.counts[model]);
     }
 
     /// A record that could not be opened names no model, so it is a model's only if the topic has no other.
@@ -176,11 +189,10 @@ impl Intake {
 
     /// Everything taken since the last flush: what goes to the evaluators, and what goes to the join.
     pub fn flush(&mut self) -> (Vec<Message>, Vec<Entries>) {
-        let Self { events, labels, folder, unowned } = self;
-        events
-            .decoder
-            .drain()
-            .for_each(|(model, batch)| folder.add(&events.timelines[model], &batch, &mut events.counts[model]));
+        for (model, batch) in self.events.decoder.drain().collect::<Vec<_>>() {
+            self.fold(model, &batch);
+        }
+        let Self { events, labels, folder, unowned, .. } = self;
         labels
             .decoder
             .drain()
@@ -192,7 +204,7 @@ impl Intake {
         let counts =
             counted.map(|(model, counts)| Message::Counts { model: model.to_owned(), counts: std::mem::take(counts) });
         (
-            folder.panes.take_all().into_iter().map(Message::Part).chain(counts).collect(),
+            folder.panes.take_all().into_iter().map(Message::Part).chain(folder.take_samples()).chain(counts).collect(),
             folder.take_entries().collect(),
         )
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::clock::Progress;
-use super::{Counts, Plans};
+use super::{Counts, Plans, Report};
 use crate::summary::Packed;
 use crate::time::Millis;
 
@@ -15,6 +15,10 @@ pub enum Message {
     Counts {
         model: String,
         counts: Counts,
+    },
+    Report {
+        model: String,
+        report: Report,
     },
     /// Follows the parts that it covers.
     Progress(Progress),
@@ -46,7 +50,7 @@ impl Message {
     /// The model whose evaluator it is for. Progress is for every model of its topic.
     pub fn model(&self) -> &str {
         match self {
-            Self::Part(Part { model, .. }) | Self::Counts { model, .. } => model,
+            Self::Part(Part { model, .. }) | Self::Counts { model, .. } | Self::Report { model, .. } => model,
             Self::Progress(_) => "",
         }
     }
@@ -58,6 +62,7 @@ impl Message {
                 .get(&part.model)
                 .is_some_and(|timeline| timeline.at(part.start).edition(&part.version).profile.id == part.profile),
             Self::Counts { model, .. } => model.is_empty() || plans.contains_key(model),
+            Self::Report { model, .. } => plans.contains_key(model),
             Self::Progress(_) => true,
         }
     }

@@ -8,6 +8,7 @@ use crate::checks;
 use crate::config::{BadSetting, ModelConfig, Role};
 use crate::input::{Input, Schema, Type};
 use crate::judge::Judge;
+use crate::limits;
 use crate::profile::{Profile, find_column};
 use crate::quality::Scorecard;
 use crate::time::Millis;
@@ -85,7 +86,31 @@ impl Plan {
         for name in plan.model.columns.keys() {
             find_column(columns.iter().copied(), name, format!("columns.{name}"))?;
         }
+        plan.vet_review()?;
         Ok(plan)
+    }
+
+    /// The features that any of its profiles reads.
+    fn features(&self) -> impl Iterator<Item = &Input> {
+        self.profiles().flat_map(|profile| &profile.basis.inputs).filter(|input| input.as_role().is_none())
+    }
+
+    fn vet_review(&self) -> Result<(), BadSetting> {
+        let known: Vec<&str> =
+            self.features().map(|input| &input.name).chain(&self.model.ignore).map(String::as_str).collect();
+        let sent = self.model.validator.iter().flat_map(|validator| validator.features.iter().flatten());
+        for name in sent {
+            find_column(known.iter().copied(), name, "validator.features".to_owned())?;
+        }
+        let mut values = 0;
+        for name in self.model.review.iter().flat_map(|review| &review.columns) {
+            find_column(known.iter().copied(), name, "review.columns".to_owned())?;
+            let kind = self.features().find(|input| input.name == *name).map(|input| &input.kind);
+            values += if let Some(Type::Vector { width, .. }) = kind { *width } else { 1 };
+        }
+        let problem =
+            format!("they hold {values} values an event, and the most is {}; list fewer", limits::REVIEW_VALUES);
+        if values > limits::REVIEW_VALUES { Err(BadSetting::new("review.columns", problem)) } else { Ok(()) }
     }
 
     /// The empty version is that of events without one.
@@ -117,9 +142,15 @@ impl Timeline {
         let (model, joins) = (&newest.model, plans.iter().any(|plan| plan.model.labels.topic.is_some()));
         let roles = [
             model.task.outcome().map(|kind| Input::role(Role::Label, kind)),
-            joins.then(|| Input::role(Role::Id, Type::Text)),
+            (joins || model.review.is_some()).then(|| Input::role(Role::Id, Type::Text)),
         ];
-        let schema = Schema::new(model, inputs.cloned().chain(roles.into_iter().flatten()));
+        // These come first, so that a column which is also watched keeps its type.
+        let shown = model
+            .review
+            .iter()
+            .flat_map(|review| &review.columns)
+            .map(|name| Input { name: name.clone(), kind: Type::Category });
+        let schema = Schema::new(model, shown.chain(inputs.cloned()).chain(roles.into_iter().flatten()));
         Self { schema: Arc::new(schema), label_schema: Arc::new(Schema::for_labels(model)), plans }
     }
 

@@ -99,7 +99,7 @@ impl Replay {
             match message {
                 Message::Part(part) => _ = self.monitor.absorb(part),
                 Message::Counts { counts, .. } => self.counts.merge(&counts),
-                Message::Progress(_) => {}
+                Message::Progress(_) | Message::Report { .. } => {}
             }
         }
     }

@@ -16,6 +16,10 @@ pub enum StateKey {
     Counts(String),
     Monitor(String),
     View(String),
+    /// These three are of a model too: with the start of a pane, and with the time of a check.
+    FollowUp(String),
+    Sample(String, Millis),
+    Queue(String, Millis),
     Pane {
         model: String,
         version: String,

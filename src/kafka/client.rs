@@ -13,6 +13,7 @@ use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseRecord, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+use super::outbox::Outbox;
 use super::trouble::{blindness_of, explain, log_trouble};
 use crate::blindness::Blindness;
 use crate::config::KafkaConfig;
@@ -116,6 +117,12 @@ impl Producer {
             }
             std::thread::sleep(Duration::from_millis(2));
         }
+    }
+
+    /// Writes an outbox, and waits until the brokers have it.
+    pub(super) fn deliver(&self, outbox: &Outbox, timeout: Duration) -> Result<()> {
+        outbox.records().try_for_each(|record| self.send(record))?;
+        self.flush(timeout)
     }
 
     /// Adds offsets to the open transaction. The library's call has no deadline of its own, and can wait for ever after

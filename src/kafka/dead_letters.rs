@@ -1,11 +1,18 @@
 //! What is written of a rejected message.
 
+use std::collections::BTreeMap;
+
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
 use super::client::Partition;
-use crate::input::Refusal;
+use super::outbox::Outbox;
+use super::reader::Record;
+use super::service::Shared;
+use super::trouble::Throttle;
+use crate::input::message::Record as _;
+use crate::input::{Reason, Refusal};
 use crate::limits;
 
 #[derive(Serialize)]
@@ -20,21 +27,35 @@ struct DeadLetter<'a> {
     payload_base64: Option<String>,
 }
 
-pub fn encode(
-    refusal: &Refusal,
-    (topic, partition): &Partition,
-    offset: i64,
-    payload: &[u8],
-    with_payload: bool,
-) -> Vec<u8> {
-    let letter = DeadLetter {
-        reason: refusal.reason.name(),
-        explanation: refusal.to_string(),
-        topic,
-        partition: *partition,
-        offset,
-        bytes: payload.len(),
-        payload_base64: with_payload.then(|| STANDARD.encode(&payload[..payload.len().min(limits::DEAD_LETTER_BYTES)])),
-    };
-    serde_json::to_vec(&letter).expect("a dead letter serialises into memory")
+pub struct DeadLetters<'a> {
+    shared: &'a Shared,
+    /// What the log calls a message.
+    noun: &'static str,
+    throttles: BTreeMap<Reason, Throttle>,
+}
+
+impl<'a> DeadLetters<'a> {
+    pub fn new(shared: &'a Shared, noun: &'static str) -> Self {
+        Self { shared, noun, throttles: BTreeMap::new() }
+    }
+
+    /// Puts a letter in the outbox, and now and then a line in the log.
+    #[cold]
+    pub fn write(&mut self, refusal: &Refusal, (topic, partition): &Partition, record: &Record, outbox: &mut Outbox) {
+        let (reason, offset, payload) = (refusal.reason.name(), record.offset(), record.payload());
+        let quoted = || STANDARD.encode(&payload[..payload.len().min(limits::DEAD_LETTER_BYTES)]);
+        let letter = DeadLetter {
+            reason,
+            explanation: refusal.to_string(),
+            topic,
+            partition: *partition,
+            offset,
+            bytes: payload.len(),
+            payload_base64: self.shared.cluster.0.dead_letter_payloads.then(quoted),
+        };
+        outbox.json(&self.shared.topics.dead_letters, "", &letter);
+        if let Some(unlogged) = self.throttles.entry(refusal.reason).or_default().admit() {
+            tracing::warn!(topic, partition, offset, reason, unlogged, "rejected {}: {refusal}", self.noun);
+        }
+    }
 }

@@ -11,13 +11,14 @@ use rdkafka::{Message as _, Offset};
 
 use super::chunks::{Assembler, Chunker};
 use super::client::{Partition, TIMEOUT, look_up, partition_list};
+use super::errands::Standing;
 use super::member::{Flow, Member, Stage};
 use super::outbox::Outbox;
 use super::reader::Content;
 use super::service::Shared;
 use crate::alerts::Alert;
 use crate::codec::{self, DecodeError};
-use crate::engine::{Evaluator, Message, Plans, StateKey};
+use crate::engine::{Evaluator, Message, Notice, Plans, StateKey};
 use crate::web::ModelStatus;
 
 /// Without a check to publish, state is stored this often. What is lost in between is read again.
@@ -93,6 +94,30 @@ impl<'a> Evaluate<'a> {
         self.alerts.extend(alerts);
     }
 
+    fn send_notices(&mut self) {
+        let notices: Vec<_> = self.shards.values_mut().flat_map(|shard| shard.evaluator.notices.drain(..)).collect();
+        let topics = &self.shared.topics;
+        for notice in notices {
+            match notice {
+                Notice::Alert(alert) => self.send_alerts(vec![*alert]),
+                Notice::Results(results) => self.outbox.results(topics, &results),
+                Notice::Item(item) => self.outbox.json(&topics.review, &item.model, &item),
+                Notice::Correction(fix) => {
+                    self.outbox.json(&topics.corrections, fix.id.as_ref().unwrap_or(&fix.item), &fix)
+                }
+            }
+        }
+    }
+
+    /// Tells the errands what is committed.
+    fn hand_over(&self) {
+        let standing = |name: &String| {
+            let shard = self.shards.get(&self.shared.topics.partition_of(name))?;
+            Some((name.clone(), shard.evaluator.follow_ups.get(name).map(Standing::of).unwrap_or_default()))
+        };
+        *self.shared.owned.lock() = self.shared.plans.latest().0.keys().filter_map(standing).collect();
+    }
+
     /// Runs the checks that are due and applies the messages that wait, until neither is left or a commit is due.
     /// Returns whether neither is left.
     fn work(&mut self, plans: &Plans) -> bool {
@@ -106,6 +131,7 @@ impl<'a> Evaluate<'a> {
             } else {
                 return true;
             }
+            self.send_notices();
         }
         false
     }
@@ -137,7 +163,9 @@ impl Stage for Evaluate<'_> {
 
     fn reassigned(&mut self, owned: &BTreeSet<Partition>) {
         let topics = &self.shared.topics;
-        self.shared.board.keep_models(|model| owned.contains(&(topics.summaries.clone(), topics.partition_of(model))));
+        let is_owned = |model: &str| owned.contains(&(topics.summaries.clone(), topics.partition_of(model)));
+        self.shared.board.keep_models(is_owned);
+        self.shared.owned.lock().retain(|model, _| is_owned(model));
     }
 
     fn restart(&mut self, member: &mut Member, _: BTreeMap<Partition, (i64, String)>) -> Result<()> {
@@ -157,6 +185,7 @@ impl Stage for Evaluate<'_> {
                 .with_context(|| format!("cannot restore from {} [{number}]", self.shared.topics.state))?;
             self.shards.insert(number, Shard { evaluator, chunker });
         }
+        self.hand_over();
         Ok(())
     }
 
@@ -205,6 +234,7 @@ impl Stage for Evaluate<'_> {
             member.commit(&std::mem::take(&mut self.outbox), &offsets, |_| String::new())?;
         }
         self.alerts.drain(..).for_each(|alert| (self.shared.options.on_alert)(&alert));
+        self.hand_over();
         self.committed_at = Instant::now();
         Ok(())
     }

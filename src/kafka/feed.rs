@@ -44,6 +44,12 @@ impl Feed {
         self.mark.is_idle() || self.mark.caught_up >= now - IDLE_AFTER
     }
 
+    /// Whether its time is before `expected` although it is read to its end and events still come.
+    pub fn holds_back(&self, expected: Millis, now: Millis) -> bool {
+        let is_live = self.is_resting(now) && !self.mark.is_idle();
+        is_live && (NEVER + 1..expected).contains(&self.mark.watermark) && self.mark.last_event > self.mark.caught_up
+    }
+
     /// Whether it should wait for the `slowest` of its topic. Its panes would otherwise pile up unchecked.
     pub fn should_wait(&self, slowest: Millis, lead: Millis) -> bool {
         // Each pause throws away what was fetched, so one lasts until half of the lead is made up.

@@ -1,6 +1,7 @@
 //! The fold stage: prediction topics in, summaries and watermarks out.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,25 +11,25 @@ use rdkafka::Offset;
 use super::bookmarks::{self, Bookmark, Bookmarks};
 use super::chunks::RECORD_BYTES;
 use super::client::{Partition, look_up, partition_count};
+use super::dead_letters::DeadLetters;
 use super::feed::Feed;
 use super::formats::Formats;
+use super::join;
 use super::member::{Flow, Member, Stage};
 use super::notes;
 use super::outbox::Outbox;
 use super::service::Shared;
 use super::trouble::Throttle;
-use super::{dead_letters, join};
 use crate::blindness::Blindness;
 use crate::codec;
 use crate::engine::clock::{Mark, NEVER, Progress};
 use crate::engine::{Intake, Message, Plans};
-use crate::input::Reason;
-use crate::input::message::Record as _;
+use crate::review::Position;
 use crate::time::{Millis, Moment, SECOND, wall_clock};
 
 const FLUSH_EVERY: Millis = SECOND;
 /// A pane that closes is flushed at once, but in a backlog no more often than this.
-const FLUSH_AT_MOST_EVERY: Millis = 250;
+const CLOSE_AT_MOST_EVERY: Millis = 250;
 const READ_WAIT: Duration = Duration::from_millis(100);
 
 /// In a backlog, a partition waits once it is this many panes ahead of its topic's slowest.
@@ -45,10 +46,22 @@ pub struct Fold<'a> {
     /// By topic: how many partitions it had when it was first read, and the slowest watermark of other replicas.
     first_partitions: BTreeMap<String, i32>,
     slowest_elsewhere: BTreeMap<String, Millis>,
-    dead_letters: Outbox,
+    dead_letters: DeadLetters<'a>,
+    /// The dead letters since the last commit.
+    outbox: Outbox,
     flushed_at: Millis,
-    throttles: BTreeMap<Reason, Throttle>,
+    /// When a flush last closed a pane.
+    closed_at: Millis,
     lag_warnings: Throttle,
+}
+
+fn partitions_of(topic: &str) -> RangeInclusive<Partition> {
+    (topic.to_owned(), 0)..=(topic.to_owned(), i32::MAX)
+}
+
+/// How far a partition may run ahead. A topic of labels has no such limit.
+fn lead_of(intake: &Intake) -> Option<Millis> {
+    intake.timelines().iter().map(|timeline| LEAD_PANES * timeline.newest().pane()).max()
 }
 
 impl<'a> Fold<'a> {
@@ -62,9 +75,10 @@ impl<'a> Fold<'a> {
             feeds: BTreeMap::new(),
             first_partitions: BTreeMap::new(),
             slowest_elsewhere: BTreeMap::new(),
-            dead_letters: Outbox::default(),
+            dead_letters: DeadLetters::new(shared, "an event"),
+            outbox: Outbox::default(),
             flushed_at: NEVER,
-            throttles: BTreeMap::new(),
+            closed_at: NEVER,
             lag_warnings: Throttle::default(),
         })
     }
@@ -87,24 +101,13 @@ impl<'a> Fold<'a> {
     /// Pauses the partitions that have run far ahead, and resumes those that the others have neared.
     fn keep_pace(&mut self, member: &mut Member, now: Millis) -> Result<()> {
         for (topic, intake) in &self.intakes {
-            let Some(pane) = intake.timelines().iter().map(|timeline| timeline.newest().pane()).max() else { continue };
-            let own = (topic.clone(), 0)..=(topic.clone(), i32::MAX);
+            let Some(lead) = lead_of(intake) else { continue };
+            let own = partitions_of(topic);
             let busy = self.feeds.range(own.clone()).filter(|(_, feed)| !feed.is_resting(now));
             let elsewhere = self.slowest_elsewhere.get(topic).copied();
             let slowest = busy.map(|(_, feed)| feed.mark.watermark).chain(elsewhere).min().unwrap_or(Millis::MAX);
-            let fastest = self.feeds.range(own.clone()).map(|(_, feed)| feed.mark.watermark).max().unwrap_or(NEVER);
             for (partition, feed) in self.feeds.range_mut(own) {
-                let lags = (NEVER + 1..fastest.saturating_sub(LEAD_PANES * pane)).contains(&feed.mark.watermark);
-                if lags
-                    && feed.is_resting(now)
-                    && !feed.mark.is_idle()
-                    && feed.mark.last_event > feed.mark.caught_up
-                    && self.lag_warnings.admit().is_some()
-                {
-                    let (partition, reached) = (partition.1, Moment(feed.mark.watermark));
-                    tracing::warn!(topic, partition, %reached, "a partition's timestamps lag far behind the others', which holds the checks back");
-                }
-                let should_wait = feed.should_wait(slowest, LEAD_PANES * pane);
+                let should_wait = feed.should_wait(slowest, lead);
                 if should_wait != feed.is_paused {
                     member.set_paused(partition, should_wait)?;
                     feed.is_paused = should_wait;
@@ -112,6 +115,20 @@ impl<'a> Fold<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Names a partition that is read to its end, has events, and is far behind its topic's fastest.
+    fn warn_of_laggards(&mut self, now: Millis) {
+        for (topic, intake) in &self.intakes {
+            let Some(lead) = lead_of(intake) else { continue };
+            let own = || self.feeds.range(partitions_of(topic));
+            let fastest = own().map(|(_, feed)| feed.mark.watermark).max().unwrap_or(NEVER);
+            let laggard = own().find(|(_, feed)| feed.holds_back(fastest.saturating_sub(lead), now));
+            if let Some(((_, partition), feed)) = laggard.filter(|_| self.lag_warnings.admit().is_some()) {
+                let reached = Moment(feed.mark.watermark);
+                tracing::warn!(topic, partition, %reached, "a partition's timestamps lag far behind the others', which holds the checks back");
+            }
+        }
     }
 
     /// Looks up the least watermark of a topic's partitions that other replicas own and are busy with. At a restart, what
@@ -133,8 +150,8 @@ impl<'a> Fold<'a> {
                 .all(|(partition, feed)| feed.last.is_some_and(|last| member.positions[partition] >= last))
     }
 
-    fn is_due(&self, now: Millis) -> bool {
-        let closes_a_pane = |(topic, intake): (&String, &Intake)| {
+    fn closes_a_pane(&self) -> bool {
+        let closes = |(topic, intake): (&String, &Intake)| {
             let busy = || {
                 self.feeds.iter().filter(|((of, _), feed)| of == topic && !feed.mark.is_idle()).map(|(_, feed)| feed)
             };
@@ -142,11 +159,15 @@ impl<'a> Fold<'a> {
                 busy().map(|feed| feed.flushed_watermark).min().zip(busy().map(|feed| feed.mark.watermark).min());
             slowest.is_some_and(|(before, after)| intake.closes_a_pane(before, after))
         };
-        let waited = now.saturating_sub(self.flushed_at);
-        !(0..FLUSH_EVERY).contains(&waited)
+        self.intakes.iter().any(closes)
+    }
+
+    fn is_due(&self, now: Millis) -> bool {
+        let has_passed = |length: Millis, since: Millis| !(0..length).contains(&now.saturating_sub(since));
+        has_passed(FLUSH_EVERY, self.flushed_at)
             || self.intakes.values().any(Intake::has_overflowed)
-            || self.dead_letters.bytes() >= DEAD_LETTER_FLUSH_BYTES
-            || (waited >= FLUSH_AT_MOST_EVERY && self.intakes.iter().any(closes_a_pane))
+            || self.outbox.bytes() >= DEAD_LETTER_FLUSH_BYTES
+            || (has_passed(CLOSE_AT_MOST_EVERY, self.closed_at) && self.closes_a_pane())
     }
 
     /// Finds which partitions are read to their end, and how far the others lag.
@@ -171,8 +192,10 @@ impl Stage for Fold<'_> {
     const SETTINGS: &'static [(&'static str, &'static str)] = &[
         ("queued.min.messages", "4000"),
         ("max.partition.fetch.bytes", "262144"),
-        ("fetch.min.bytes", "131072"),
-        ("fetch.wait.max.ms", "100"),
+        ("fetch.queue.backoff.ms", "1"),
+        // Waking up costs more than a few hundred events do. A lone partition must be able to fill a fetch.
+        ("fetch.min.bytes", "262144"),
+        ("fetch.wait.max.ms", "150"),
     ];
     const BATCH_RECORDS: usize = 1000;
 
@@ -181,7 +204,7 @@ impl Stage for Fold<'_> {
     }
 
     fn restart(&mut self, member: &mut Member, committed: BTreeMap<Partition, (i64, String)>) -> Result<()> {
-        (self.first_partitions, self.slowest_elsewhere, self.dead_letters) = Default::default();
+        (self.first_partitions, self.slowest_elsewhere, self.outbox) = Default::default();
         let mut counts = BTreeMap::new();
         for topic in member.positions.keys().map(|(topic, _)| topic).collect::<BTreeSet<_>>() {
             let partitions = partition_count(&self.shared.probe, topic)?.unwrap_or_default();
@@ -238,6 +261,7 @@ impl Stage for Fold<'_> {
             for record in records {
                 // A record of many events leaves one dead letter, for the first that was rejected.
                 let (kafka_time, mut rejected) = (record.kafka_time(), None);
+                intake.position = Position { partition: partition.1, offset: record.offset(), index: 0 };
                 let unpacked = format.unpack(record, |parcel| {
                     match intake.take(parcel, kafka_time, now, &mut feed.mark.watermark) {
                         Ok(()) => feed.mark.last_event = now,
@@ -247,14 +271,8 @@ impl Stage for Fold<'_> {
                 });
                 // Failing sends the stage back to its last commit, so the record is read again until the registry answers.
                 unpacked.inspect_err(|_| Blindness::RegistryUnreachable.report())?;
-                let Some(refusal) = rejected else { continue };
-                let with_payload = self.shared.cluster.0.dead_letter_payloads;
-                let letter = dead_letters::encode(&refusal, partition, record.offset(), record.payload(), with_payload);
-                self.dead_letters.push(&self.shared.topics.dead_letters, None, [], Some(letter));
-                if let Some(unlogged) = self.throttles.entry(refusal.reason).or_default().admit() {
-                    let (topic, partition, offset, reason) =
-                        (&partition.0, partition.1, record.offset(), refusal.reason.name());
-                    tracing::warn!(topic, partition, offset, reason, unlogged, "rejected an event: {refusal}");
+                if let Some(refusal) = rejected {
+                    self.dead_letters.write(&refusal, partition, record, &mut self.outbox);
                 }
             }
             Ok(())
@@ -268,7 +286,8 @@ impl Stage for Fold<'_> {
     }
 
     fn commit(&mut self, member: &mut Member) -> Result<()> {
-        let (now, topics, mut outbox) = (wall_clock(), &self.shared.topics, std::mem::take(&mut self.dead_letters));
+        let (now, topics, mut outbox) = (wall_clock(), &self.shared.topics, std::mem::take(&mut self.outbox));
+        self.warn_of_laggards(now);
         self.probe(member, now)?;
         let mut counts = BTreeMap::new();
         for topic in self.intakes.keys().cloned().collect::<Vec<_>>() {
@@ -317,8 +336,11 @@ impl Stage for Fold<'_> {
             notes::write(&Bookmark { watermark, last_event, is_resting: feed.is_resting(now), first_partitions })
         };
         member.commit(&outbox, &member.positions.clone(), note)?;
-        self.feeds.values_mut().for_each(|feed| feed.flushed_watermark = feed.mark.watermark);
         self.flushed_at = wall_clock();
+        if self.closes_a_pane() {
+            self.closed_at = self.flushed_at;
+        }
+        self.feeds.values_mut().for_each(|feed| feed.flushed_watermark = feed.mark.watermark);
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ mod bookmarks;
 mod chunks;
 mod client;
 mod dead_letters;
+mod errands;
 mod evaluate;
 mod feed;
 mod fold;
@@ -22,6 +23,8 @@ mod sample;
 mod service;
 mod topics;
 mod trouble;
+mod validator;
+mod verdicts;
 mod views;
 
 pub use client::{Cluster, check_property};

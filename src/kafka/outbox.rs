@@ -2,6 +2,7 @@
 
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
+use serde::Serialize;
 
 use super::Topics;
 use super::chunks::RECORD_BYTES;
@@ -38,6 +39,15 @@ impl Outbox {
         self.records.push(Outgoing { topic: topic.to_owned(), partition, key: key.into(), value, headers: None });
     }
 
+    pub fn json(&mut self, topic: &str, key: &str, value: &impl Serialize) {
+        self.push(
+            topic,
+            None,
+            key,
+            Some(serde_json::to_vec(value).expect("driftline's own types serialise into memory")),
+        );
+    }
+
     /// A part that is too large for one record goes as several that add up to it.
     pub fn message(&mut self, topics: &Topics, partition: i32, message: Message) {
         let pieces = match message {
@@ -52,7 +62,7 @@ impl Outbox {
 
     /// In the binary mode of the CloudEvents binding for Kafka.
     pub fn alert(&mut self, topics: &Topics, alert: &Alert) {
-        self.push(&topics.alerts, None, alert.incident.as_str(), serde_json::to_vec(alert).ok());
+        self.json(&topics.alerts, &alert.incident, alert);
         let attributes = [
             ("ce_specversion", "1.0".to_owned()),
             ("ce_id", alert.id.clone()),
@@ -72,13 +82,15 @@ impl Outbox {
 
     /// As JSON arrays of rows.
     pub fn results(&mut self, topics: &Topics, results: &Results) {
-        let mut rows = results.rows().peekable();
-        while rows.peek().is_some() {
-            let mut array = Vec::new();
-            while let Some(row) = rows.next_if(|_| array.len() < RECORD_BYTES) {
-                array.push(if array.is_empty() { b'[' } else { b',' });
-                serde_json::to_writer(&mut array, &row).expect("a row serialises into memory");
+        let mut arrays: Vec<Vec<u8>> = Vec::new();
+        results.for_each_json(|row| match arrays.last_mut().filter(|array| array.len() < RECORD_BYTES) {
+            Some(array) => {
+                array.push(b',');
+                array.extend_from_slice(row);
             }
+            None => arrays.push([b"[", row].concat()),
+        });
+        for mut array in arrays {
             array.push(b']');
             self.push(&topics.results, None, results.model.as_str(), Some(array));
         }

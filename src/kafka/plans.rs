@@ -49,7 +49,9 @@ pub struct Published {
 
 impl Published {
     pub fn is_like(&self, other: &Self) -> bool {
-        (&self.model, &self.profiles, &self.replaced) == (&other.model, &other.profiles, &other.replaced)
+        // Settings that are never published do not count.
+        let published = |plan: &Self| fingerprint(&(&plan.model, &plan.profiles, &plan.replaced));
+        published(self) == published(other)
     }
 }
 

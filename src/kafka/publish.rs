@@ -45,8 +45,7 @@ impl<'a> Publisher<'a> {
     }
 
     fn send(&self, outbox: &Outbox) -> Result<()> {
-        outbox.records().try_for_each(|record| self.producer.send(record))?;
-        self.producer.flush(3 * TIMEOUT)
+        self.producer.deliver(outbox, 3 * TIMEOUT)
     }
 
     /// The profile of this id. One that the topic lacks is built and written there.
@@ -109,7 +108,11 @@ impl<'a> Publisher<'a> {
         let profile = |version: Option<&str>, path: &_| {
             self.provide(draft.profiles[version.unwrap_or_default()], || {
                 let profile = Profile::load(model, path, &|_| {})?;
-                profile.notes.iter().for_each(|note| tracing::warn!(model = model.name, "in the reference: {note}"));
+                for note in &profile.notes {
+                    // A note quotes a column's values in double quotes, and the log must hold none.
+                    let cut = note.split_once('"').map(|(start, _)| format!("{start}… (`driftline doctor` says more)"));
+                    tracing::warn!(model = model.name, "in the reference: {}", cut.as_ref().unwrap_or(note));
+                }
                 let (rows, columns) = (profile.rows(), profile.basis.columns.len());
                 tracing::info!(model = model.name, rows, columns, "profiled the reference");
                 window_bytes(model, &profile)?;

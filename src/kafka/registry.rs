@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::path::Path;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::blocking::Client;
-use reqwest::{Certificate, Identity, StatusCode, Url};
+use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 
 use crate::config::{BadSetting, RegistryConfig};
+use crate::endpoint::with_tls_files;
 use crate::input::message::{Language, SchemaId, Writer};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -50,22 +51,11 @@ struct Failure {
 #[error("it answers 404 Not Found")]
 struct Unrouted;
 
-fn read_pem<T>(key: &str, path: &Path, parse: impl Fn(&[u8]) -> reqwest::Result<T>) -> Result<T, BadSetting> {
-    let parsed = std::fs::read(path).map_err(anyhow::Error::new).and_then(|pem| Ok(parse(&pem)?));
-    parsed.map_err(|error| {
-        BadSetting::new(format!("schema_registry.{key}"), format!("cannot read {}: {error:#}", path.display()))
-    })
-}
-
 impl Registry {
     pub fn new(config: &RegistryConfig) -> Result<Self, BadSetting> {
-        let mut client = Client::builder().timeout(TIMEOUT);
-        if let Some(path) = &config.ca_file {
-            client = client.tls_certs_only(read_pem("ca_file", path, Certificate::from_pem_bundle)?);
-        }
-        if let Some(path) = &config.identity_file {
-            client = client.identity(read_pem("identity_file", path, Identity::from_pem)?);
-        }
+        let (ca_file, identity_file) = (config.ca_file.as_deref(), config.identity_file.as_deref());
+        let client = with_tls_files(Client::builder().timeout(TIMEOUT), ca_file, identity_file)
+            .map_err(|bad| bad.under("schema_registry"))?;
         let client =
             client.build().map_err(|error| BadSetting::new("schema_registry", format!("{:#}", anyhow!(error))))?;
         Ok(Self { config: config.clone(), client })

@@ -68,6 +68,25 @@ pub fn records_since(
     scan(cluster, topic, |consumer, ends| look_up(consumer, ends.keys(), Offset::Offset(since.max(0))), each)
 }
 
+/// The record at each of these offsets, unless it has been deleted.
+pub fn records_at(
+    cluster: &Cluster,
+    places: impl Iterator<Item = (Partition, i64)>,
+) -> Result<Vec<Option<OwnedRecord>>> {
+    let settings = [("fetch.wait.max.ms", "10"), ("max.partition.fetch.bytes", "16384"), ("queued.min.messages", "1")];
+    let consumer = cluster.consumer("scan", &settings, Logger::default())?;
+    let read = |(partition, offset): (Partition, i64)| {
+        consumer.assign(&partition_list([(&partition, Offset::Offset(offset))])?)?;
+        let found = match consumer.poll(TIMEOUT).context("the brokers did not send it") {
+            Ok(Err(KafkaError::PartitionEOF(_))) => Ok(None),
+            found => found.and_then(|found| Ok(Some(Sampled::of(&found?)))),
+        };
+        let found = found.with_context(|| format!("cannot read {} [{}] at {offset}", partition.0, partition.1))?;
+        Ok(found.filter(|found| found.offset == offset).map(|found| found.record))
+    };
+    places.map(read).collect()
+}
+
 /// Reads the partitions that `starts` chooses, up to where they end now.
 fn scan(
     cluster: &Cluster,

@@ -12,6 +12,7 @@ use rand::seq::SliceRandom;
 use rdkafka::consumer::BaseConsumer;
 
 use super::client::{Cluster, Logger, Partition, partition_count};
+use super::errands::{Errands, Owned};
 use super::evaluate::Evaluate;
 use super::fold::Fold;
 use super::formats::Formats;
@@ -21,6 +22,7 @@ use super::plans::{Link, PlanStore, REFRESH_EVERY};
 use super::publish;
 use super::topics::Topics;
 use super::trouble::{diagnose, explain, log_trouble};
+use super::verdicts::Verdicts;
 use super::views;
 use crate::alerts::Alert;
 use crate::blindness::Blindness;
@@ -50,6 +52,7 @@ pub(super) struct Shared {
     pub plans: PlanStore,
     pub board: Arc<Board>,
     pub options: Options,
+    pub owned: Owned,
     /// The stages that have not finished, in the order in which data passes through them.
     running: Mutex<Vec<&'static str>>,
     /// The end of the last loss that was reported in each partition.
@@ -153,6 +156,7 @@ pub fn run(config: &Config, board: Arc<Board>, options: Options) -> Result<()> {
     for model in &config.models {
         crate::profile::identify(model, &model.reference).map_err(|error| config.locate(model, error))?;
     }
+    let errands = (!options.until_end).then(|| Errands::new(config)).transpose()?;
     let probe = cluster.probe()?;
     let topics = Topics::prepare(config, &cluster, &probe).map_err(|error| explain(error, &probe))?;
     for topic in config.models.iter().flat_map(|model| model.topics()).collect::<BTreeSet<_>>() {
@@ -162,10 +166,15 @@ pub fn run(config: &Config, board: Arc<Board>, options: Options) -> Result<()> {
         }
     }
     let plans = PlanStore::new(&cluster, &topics.plans)?;
-    let running = Mutex::new(
-        [Fold::NAME].into_iter().chain(topics.has_join().then_some(Join::NAME)).chain([Evaluate::NAME]).collect(),
-    );
-    let shared = &Shared { cluster, topics, probe, plans, board, options, running, lost_until: Mutex::default() };
+    let stages = [
+        (Fold::NAME, true),
+        (Join::NAME, topics.has_join()),
+        (Verdicts::NAME, topics.has_review()),
+        (Evaluate::NAME, true),
+    ];
+    let running = Mutex::new(stages.into_iter().filter_map(|(name, runs)| runs.then_some(name)).collect());
+    let (owned, lost_until) = Default::default();
+    let shared = &Shared { cluster, topics, probe, plans, board, options, owned, running, lost_until };
     let published =
         publish::config(&shared.plans, &shared.link(), config).map_err(|error| explain(error, &shared.probe));
     if shared.is_stopping() {
@@ -184,6 +193,9 @@ pub fn run(config: &Config, board: Arc<Board>, options: Options) -> Result<()> {
         let mut stages =
             vec![named(Fold::NAME).spawn_scoped(scope, fold)?, named(Evaluate::NAME).spawn_scoped(scope, evaluate)?];
         stages.extend(shared.topics.has_join().then(|| named(Join::NAME).spawn_scoped(scope, join)).transpose()?);
+        let pass_verdicts = || named(Verdicts::NAME).spawn_scoped(scope, || shared.drive(Verdicts::new(shared)));
+        stages.extend(shared.topics.has_review().then(pass_verdicts).transpose()?);
+        stages.extend(errands.map(|errands| named("errands").spawn_scoped(scope, || errands.run(shared))).transpose()?);
         let follow_views = || named("views").spawn_scoped(scope, || views::follow(shared));
         stages.extend(config.http.page.then(follow_views).transpose()?);
         shared.keep_watch()?;

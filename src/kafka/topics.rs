@@ -26,6 +26,10 @@ pub struct Topics {
     pub results: String,
     pub views: String,
     pub dead_letters: String,
+    pub review: String,
+    pub verdicts: String,
+    pub corrections: String,
+    has_review: bool,
     pub join: String,
     /// The partitions of `join`, and how long it must keep its records if any model needs it.
     pub lanes: i32,
@@ -59,6 +63,8 @@ impl Topics {
         let [plans, summaries, state, alerts, results, views, dead_letters, join] =
             ["plans", "summaries", "state", "alerts", "results", "views", "dead-letters", "join"]
                 .map(|name| format!("{prefix}.{name}"));
+        let [review, verdicts, corrections] =
+            ["review", "verdicts", "corrections"].map(|name| format!("{prefix}.{name}"));
         let joined = config.models.iter().filter(|model| model.labels.topic.is_some());
         let join_retention = joined.map(|model| model.labels.max_delay.0 + DAY).max();
         Self {
@@ -69,6 +75,10 @@ impl Topics {
             results,
             views,
             dead_letters,
+            review,
+            verdicts,
+            corrections,
+            has_review: config.models.iter().any(|model| model.review.is_some()),
             join,
             lanes: MODEL_PARTITIONS,
             join_retention,
@@ -91,7 +101,12 @@ impl Topics {
             retention: Some(retention.to_string()),
             ..wanted(&self.join, self.lanes, false)
         });
-        always.into_iter().chain(join).collect()
+        let review = [&self.review, &self.verdicts, &self.corrections].map(|name| wanted(name, 1, false));
+        always.into_iter().chain(join).chain(review.into_iter().filter(|_| self.has_review)).collect()
+    }
+
+    pub fn has_review(&self) -> bool {
+        self.has_review
     }
 
     pub fn has_join(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::Project;
+use crate::support::*;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/figures");
 
@@ -67,4 +67,22 @@ fn every_quality_metric_agrees_with_scikit_learn() {
         }
     }
     assert_eq!((compared, wrong), (37, Vec::new()));
+}
+
+#[test]
+fn rows_that_share_their_rendered_start_equal_rows_rendered_whole() {
+    let name = r#"a","metric":"b\"#;
+    let event = |dice: &mut Dice| {
+        let mut event = crate::labels::scored(dice, 1.0, 0.0);
+        (event["version"], event["shop"], event[name]) =
+            (name.into(), dice.pick(&[name, "é"]).into(), dice.normal().into());
+        event
+    };
+    let project = Project::new("task: binary, segments: [shop]", &rows(1000, event));
+    let outcome = project.backtest(&stream(0..3, 200, |dice, _| event(dice)));
+    let mut texts = Vec::new();
+    outcome.results.iter().for_each(|results| results.for_each_json(|row| texts.push(row.to_vec())));
+    assert!(
+        texts.len() > 100 && texts == outcome.rows().map(|row| serde_json::to_vec(&row).unwrap()).collect::<Vec<_>>()
+    );
 }

@@ -19,6 +19,7 @@ mod kafka;
 mod labels;
 mod merging;
 mod page;
+mod review;
 mod schedules;
 mod schemas;
 mod stored;

@@ -28,7 +28,7 @@ fn plans(project: &Project) -> Plans {
 }
 
 fn read(intake: &mut Intake, payload: &str, watermark: &mut Millis) {
-    intake.record(payload.as_bytes(), None, NOW, watermark).unwrap();
+    take_event(intake, payload, NOW, watermark);
 }
 
 #[derive(Default)]

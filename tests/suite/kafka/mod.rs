@@ -2,6 +2,7 @@
 
 mod blindness;
 mod chaos;
+mod follow_up;
 mod profiles;
 mod proxy;
 mod replicas;

@@ -74,7 +74,7 @@ fn most_waiting_panes(prefix: &str) -> usize {
                 waiting.retain(|&start| Time::Until(start) >= clock.time);
                 most = most.max(waiting.len());
             }
-            driftline::engine::Message::Counts { .. } => {}
+            _ => {}
         }
     }
     most

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use driftline::alerts::{Alert, Kind, Stage};
 use driftline::config::{Config, ModelConfig};
-use driftline::engine::{Counts, Plan, Replay};
+use driftline::engine::{Counts, Intake, Plan, Replay};
+use driftline::input::message::{Body, Parcel};
 use driftline::input::{Batch, Decoder, Schema};
 use driftline::join::store::Store;
 use driftline::profile::Profile;
@@ -178,6 +179,12 @@ impl Project {
         }
         Outcome { counts: replay.counts, ..outcome }
     }
+}
+
+/// Folds one JSON object that has no record around it.
+pub fn take_event(intake: &mut Intake, event: &str, now: Millis, watermark: &mut Millis) {
+    let parcel = Parcel { body: Body::Json(event.as_bytes()), record: &event.as_bytes(), is_cloud_event: false };
+    intake.take(Ok(&parcel), None, now, watermark).unwrap();
 }
 
 pub fn decode(schema: &Arc<Schema>, messages: impl Iterator<Item = String>, mut each: impl FnMut(Batch)) {

@@ -1,0 +1,26 @@
+//! JSON as Python writes it, with a bare `NaN`, which becomes null.
+
+use jiter::JsonValue;
+use serde_json::Value;
+
+pub fn parse(text: &[u8]) -> Option<Value> {
+    JsonValue::parse(text, true).ok().as_ref().map(convert)
+}
+
+fn convert(value: &JsonValue) -> Value {
+    match value {
+        JsonValue::Null => Value::Null,
+        JsonValue::Bool(truth) => (*truth).into(),
+        JsonValue::Int(number) => (*number).into(),
+        JsonValue::Float(number) => (*number).into(),
+        JsonValue::Str(text) => text.as_ref().into(),
+        JsonValue::Array(items) => items.iter().map(convert).collect(),
+        JsonValue::Object(entries) => entries.iter().map(|(key, value)| (key.as_ref(), convert(value))).collect(),
+    }
+}
+
+/// The value at a dotted path, whose keys may themselves hold dots.
+pub fn at<'a>(whole: &'a Value, path: &str) -> Option<&'a Value> {
+    let below = || path.match_indices('.').find_map(|(dot, _)| at(whole.get(&path[..dot])?, &path[dot + 1..]));
+    whole.get(path).or_else(below)
+}
