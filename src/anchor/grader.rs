@@ -11,8 +11,8 @@ use crate::config::{BadSetting, ModelConfig, Role, Task};
 use crate::endpoint::Output;
 use crate::input::value::{NO_TIME, category, number_from_text};
 use crate::input::{Batch, Categories, Input, Schema, Type, Values};
-use crate::profile::Recipe;
 use crate::profile::confidence::is_probability;
+use crate::profile::{Recipe, sort_classes};
 use crate::quality::metric::{Better, Use};
 use crate::quality::{Scorecard, Source, Tallied, Truths};
 use crate::stats::moments::Moments;
@@ -51,7 +51,7 @@ fn classes_of(model: &ModelConfig, labels: &[Value], outputs: &[Output]) -> Vec<
     }
     let values = labels.iter().chain(outputs.iter().map(|output| &output.prediction));
     let mut seen = Vec::from_iter(values.map(text).filter(|name| !name.is_empty()).collect::<BTreeSet<_>>());
-    seen.sort_by_key(|name| name.parse::<i64>().unwrap_or(i64::MAX));
+    sort_classes(&mut seen);
     let numbered: Vec<_> = (0..width_of(outputs).max(2)).map(|class| class.to_string()).collect();
     if seen.iter().all(|name| numbered.contains(name)) { numbered } else { seen }
 }

@@ -6,6 +6,8 @@ mod grader;
 mod outcome;
 mod outputs;
 mod recording;
+#[cfg(test)]
+mod simulation;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -155,12 +155,24 @@ impl Recorded {
         index == self.scores.len() && !self.is_quantity(task)
     }
 
+    /// How far one of its numbers may lie outside its range. Between two classes that tie, rounding may pick either.
+    fn slack(&self, task: Task, tolerance: Tolerance, index: usize, number: f64) -> f64 {
+        if !self.is_likeness(task, index) {
+            return tolerance.at(number);
+        }
+        let mut scores: Vec<_> = self.scores.iter().flatten().copied().collect();
+        if let [positive] = scores[..] {
+            scores.push(1.0 - positive);
+        }
+        scores.sort_unstable_by(f64::total_cmp);
+        let is_tie = matches!(scores[..], [.., second, best] if best - second <= 2.0 * tolerance.at(best));
+        if is_tie && task.is_classifier() { f64::INFINITY } else { 0.0 }
+    }
+
     /// Whether every run gave the same, but for rounding.
     pub fn is_steady(&self, task: Task, tolerance: Tolerance) -> bool {
         let is_narrow = |(index, range): (usize, &Option<[f64; 2]>)| {
-            range.is_none_or(|[least, most]| {
-                most - least <= if self.is_likeness(task, index) { 0.0 } else { tolerance.at(most) }
-            })
+            range.is_none_or(|[least, most]| most - least <= self.slack(task, tolerance, index, most))
         };
         !self.has_gaps && self.ranges.iter().enumerate().all(is_narrow)
     }
@@ -175,7 +187,7 @@ impl Recorded {
         for (index, (usual, given)) in usual.into_iter().zip(given).enumerate() {
             let [least, most] = self.ranges.get(index).copied().flatten().unwrap_or([usual; 2]);
             let (distance, is_likeness) = ((least - given).max(given - most), self.is_likeness(task, index));
-            if distance > if is_likeness { 0.0 } else { tolerance.at(usual) } {
+            if distance > 0.0 && distance > self.slack(task, tolerance, index, usual) {
                 found.ways.push(if given < least { Way::Under(index) } else { Way::Over(index) });
                 found.is_another |= is_likeness;
                 found.distance = found.distance.max(if is_likeness { 0.0 } else { distance });

@@ -26,13 +26,15 @@ struct Column {
     values: Vec<Value>,
 }
 
-/// JSON as Python writes it: `NaN` and `Infinity` become null.
+/// JSON as Python writes it: `NaN` becomes null, and `Infinity` a text.
 pub fn parse_leniently(json: &[u8]) -> Option<Value> {
     fn convert(value: &JsonValue) -> Value {
         match value {
             JsonValue::Null => Value::Null,
             JsonValue::Bool(truth) => (*truth).into(),
             JsonValue::Int(number) => (*number).into(),
+            JsonValue::Float(f64::INFINITY) => "Infinity".into(),
+            JsonValue::Float(f64::NEG_INFINITY) => "-Infinity".into(),
             JsonValue::Float(number) => (*number).into(),
             JsonValue::Str(text) => text.as_ref().into(),
             JsonValue::Array(items) => items.iter().map(convert).collect(),
