@@ -1,4 +1,7 @@
-//! Results as a file: JSON Lines, CSV or Parquet.
+//! Results and rows as files: JSON Lines, CSV or Parquet.
+
+mod rows;
+mod spool;
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -13,6 +16,8 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use tempfile::NamedTempFile;
 
+pub use self::rows::{MOST_COLUMNS, RowsFile};
+pub use self::spool::Spool;
 use crate::config::UsageError;
 use crate::results::{Results, Row};
 use crate::time::Moment;
@@ -40,6 +45,10 @@ impl Draft {
         // Unlike a temporary file's, its permissions are those of any new file.
         let file = tempfile::Builder::new().prefix(".driftline").make_in(folder, |path| File::create_new(path));
         Ok(Self { file: file.with_context(|| format!("cannot write {}", path.display()))?, path: path.to_owned() })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.file.path().parent().unwrap_or(Path::new("."))
     }
 
     pub fn file(&self) -> Result<File> {
@@ -112,7 +121,7 @@ impl ResultsFile {
 }
 
 /// Text that a spreadsheet would run as a formula gets a leading apostrophe. Some trim it first.
-pub fn inert(text: &str) -> Cow<'_, str> {
+fn inert(text: &str) -> Cow<'_, str> {
     let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula { format!("'{text}").into() } else { text.into() }
 }

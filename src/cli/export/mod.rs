@@ -1,0 +1,57 @@
+//! `driftline export`: the events of a time range with their labels, or the review queue, as a file.
+
+mod events;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::profile::time_or_age;
+use crate::config::{Config, UsageError};
+use crate::kafka::Selection;
+use crate::output::extension;
+use crate::time::{Millis, Moment, wall_clock};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Take the events from this time on: 2026-03-09T04:00:00Z, or 7d for that long ago.
+    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
+    from: Millis,
+    /// And only those before this time. The default is now.
+    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
+    to: Option<Millis>,
+    /// The model, when the config has several.
+    #[arg(long)]
+    model: Option<String>,
+    /// Take only this version.
+    #[arg(long, value_name = "NAME")]
+    version: Option<String>,
+    /// The file to write: .parquet, or for the queue also .csv.
+    #[arg(long, short)]
+    output: PathBuf,
+}
+
+pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
+    let Arguments { from, to, model, version, output } = arguments;
+    if extension(output) != "parquet" {
+        return Err(UsageError(format!("{}: end the name in .parquet", output.display())).into());
+    }
+    let times = *from..to.unwrap_or_else(wall_clock);
+    if times.is_empty() {
+        return Err(UsageError(format!(
+            "--from is {}, which is not before {}",
+            Moment(times.start),
+            Moment(times.end)
+        ))
+        .into());
+    }
+    let (config, version) = (Config::load(config)?, version.as_deref());
+    let references = config.models.iter().flat_map(|model| {
+        let own = model.versions.values().map(|version| &version.reference);
+        own.chain([&model.reference]).chain(model.anchor.as_ref().map(|anchor| &anchor.data))
+    });
+    super::refuse_overwriting(output, references.map(PathBuf::as_path))?;
+    events::write(&config, &Selection { model: config.model(model.as_deref())?, times, version }, output)?;
+    Ok(ExitCode::SUCCESS)
+}
