@@ -123,3 +123,36 @@ fn a_range_that_retention_has_cut_says_so() {
     assert_eq!(read(&project, "cut.parquet").len(), 60, "a failed export leaves the old file");
     assert_eq!([export(3..3).0, project.attempt("export --from 1d --output cut.csv").0], [2, 2]);
 }
+
+#[test]
+fn the_review_queue_goes_to_a_person_and_comes_back_as_verdicts() {
+    ["sheet.review", "sheet.verdicts"].into_iter().for_each(|topic| BROKER.create_topic(topic, 1));
+    let item = |pane: i64| {
+        json!({"item": format!("r{}-0", (START + pane * PANE) / 1000), "model": "m", "version": null, "id": "=1+1",
+            "checked_at": Moment(START + pane * PANE), "timestamp": Moment(START), "reason": "outlier", "prediction": "-1",
+            "score": [0.25, 0.75], "confidence": 0.75, "outlier_score": 6.5, "outlying": ["by"], "topic": "events",
+            "partition": 3, "offset": 17, "index": 0, "features": {"by": "Zoë, \"Z\"", "amount": -2.5}})
+    };
+    produce_events("sheet.review", 1, &[item(0), item(1), item(2), json!({"stray": 1})]);
+    let project = Project::empty();
+    let (config, _) = project.deploy("sheet", &model("events", "review: {}"));
+    let export = |more: &str| project.attempt(&format!("export --review --config {config} {more}"));
+
+    assert!(export("--output all.parquet").1.contains("Wrote 3 items"));
+    assert_eq!(types(&project, "all.parquet")["label"], "Utf8");
+    assert!(export(&format!("{} --output sheet.csv", range(1..3))).1.contains("--topic sheet.verdicts"));
+    let sheet = project.read("sheet.csv");
+    assert!(sheet.contains(",'=1+1,") && sheet.contains(",,-1,") && sheet.contains(",-2.5"), "{sheet}");
+    project.write("sheet.csv", sheet.replacen(",m,,", ",m,1,", 1));
+    assert_eq!(export("--output sheet.csv").0, 2, "a person's labels are not overwritten");
+
+    project.run(&format!("send sheet.csv --topic sheet.verdicts --config {config}"));
+    let fields = |row: Value| json!([row["item"], row["model"], row["label"], row["by"], row["features.by"]]);
+    assert_eq!(
+        Value::from_iter(consume_json("sheet.verdicts").into_iter().map(fields)),
+        json!([
+            [item(1)["item"], "m", 1, "person", "Zoë, \"Z\""],
+            [item(2)["item"], "m", null, "person", "Zoë, \"Z\""]
+        ])
+    );
+}

@@ -1,6 +1,7 @@
 //! `driftline export`: the events of a time range with their labels, or the review queue, as a file.
 
 mod events;
+mod queue;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,12 +17,15 @@ use crate::time::{Millis, Moment, wall_clock};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Take the events from this time on: 2026-03-09T04:00:00Z, or 7d for that long ago.
-    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
-    from: Millis,
+    #[arg(long, value_name = "TIME", value_parser = time_or_age, required_unless_present = "review")]
+    from: Option<Millis>,
     /// And only those before this time. The default is now.
     #[arg(long, value_name = "TIME", value_parser = time_or_age)]
     to: Option<Millis>,
-    /// The model, when the config has several.
+    /// Write the review queue for a person to label. The times are then those at which items were queued.
+    #[arg(long)]
+    review: bool,
+    /// The model, when the config has several. The queue is of all models by default.
     #[arg(long)]
     model: Option<String>,
     /// Take only this version.
@@ -33,11 +37,12 @@ pub struct Arguments {
 }
 
 pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { from, to, model, version, output } = arguments;
-    if extension(output) != "parquet" {
-        return Err(UsageError(format!("{}: end the name in .parquet", output.display())).into());
+    let Arguments { from, to, review, model, version, output } = arguments;
+    let endings: &[_] = if *review { &["csv", "parquet"] } else { &["parquet"] };
+    if !endings.contains(&extension(output).as_str()) {
+        return Err(UsageError(format!("{}: end the name in .{}", output.display(), endings.join(" or ."))).into());
     }
-    let times = *from..to.unwrap_or_else(wall_clock);
+    let times = from.unwrap_or(0)..to.unwrap_or_else(|| if *review { Millis::MAX } else { wall_clock() });
     if times.is_empty() {
         return Err(UsageError(format!(
             "--from is {}, which is not before {}",
@@ -52,6 +57,15 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
         own.chain([&model.reference]).chain(model.anchor.as_ref().map(|anchor| &anchor.data))
     });
     super::refuse_overwriting(output, references.map(PathBuf::as_path))?;
-    events::write(&config, &Selection { model: config.model(model.as_deref())?, times, version }, output)?;
+    if *review {
+        let model = model.as_deref().map(|name| config.model(Some(name))).transpose()?;
+        queue::write(
+            &config,
+            &queue::Wanted { model: model.map(|model| model.name.as_str()), version, times },
+            output,
+        )?;
+    } else {
+        events::write(&config, &Selection { model: config.model(model.as_deref())?, times, version }, output)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
