@@ -28,7 +28,10 @@ impl Categories {
     /// `missing` are the texts that stand for a missing value.
     pub fn without<'a>(missing: &[String], texts: impl Iterator<Item = Option<&'a str>>) -> Self {
         let mut dictionary = Dictionary::new(missing);
-        let codes = texts.map(|text| dictionary.code(text.unwrap_or_default().as_bytes())).collect();
+        let mut codes = Vec::with_capacity(texts.size_hint().0);
+        for text in texts {
+            codes.push(dictionary.code(text.unwrap_or_default().as_bytes()));
+        }
         dictionary.finish(codes)
     }
 

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 
 use super::json::{self, Layouts};
 use super::message::{Body, Parcel, Record};
-use super::rows::{Places, Rows, Sign, Target};
+use super::places::{Places, Sign, Target};
+use super::rows::Rows;
 use super::table::Leaves;
 use super::typed::Tree;
 use super::value::Scalar;
@@ -33,6 +34,7 @@ struct ModelDecoder {
     layouts: Layouts,
     tree: Tree,
     outside: Vec<(Outside, Target)>,
+    id: Target,
     /// The Arrow table as this model reads it.
     table: Option<(Batch, Sign)>,
 }
@@ -137,8 +139,8 @@ impl ModelDecoder {
     fn new(schema: &Arc<Schema>) -> Self {
         let rows = Rows::new(schema.clone());
         let outside = schema.outside.iter().map(|(name, source)| (source.clone(), rows.target_of(name))).collect();
-        let places = rows.places();
-        Self { tree: Tree::of(&places), places, rows, layouts: Layouts::default(), outside, table: None }
+        let (places, id) = (rows.places(), rows.target_of(Role::Id.name()));
+        Self { tree: Tree::of(&places), layouts: Layouts::new(&places), places, rows, outside, id, table: None }
     }
 
     #[inline]
@@ -167,7 +169,7 @@ impl ModelDecoder {
             parcel.record.read(source, |text| self.rows.put(*target, Scalar::Text(text)));
         }
         if parcel.is_cloud_event {
-            for (header, target) in [("ce_id", self.rows.target_of(Role::Id.name())), ("ce_time", Target::Time)] {
+            for (header, target) in [("ce_id", self.id), ("ce_time", Target::Time)] {
                 if let Some(text) = self.rows.lacks(target).then(|| parcel.record.header(header)).flatten() {
                     self.rows.put(target, Scalar::Text(text));
                 }

@@ -32,7 +32,7 @@ impl Dictionary {
     }
 
     /// Empty text is a missing value, as it has to be in CSV.
-    #[inline]
+    #[inline(always)]
     pub fn code(&mut self, text: &[u8]) -> u32 {
         let Some(key) = short_key(text) else { return self.look_up(text) };
         let place = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - RECENT_BITS)) as usize;
@@ -42,6 +42,7 @@ impl Dictionary {
         self.recent[place].1
     }
 
+    #[inline(never)]
     fn look_up(&mut self, text: &[u8]) -> u32 {
         if text.is_empty() {
             return MISSING_CODE;
@@ -79,7 +80,7 @@ impl Dictionary {
 }
 
 /// One to seven bytes and their number, as one integer.
-#[inline]
+#[inline(always)]
 fn short_key(text: &[u8]) -> Option<u64> {
     let length = text.len();
     let bytes = match length {

@@ -6,6 +6,7 @@ mod dictionary;
 pub mod file;
 pub mod json;
 pub mod message;
+mod places;
 mod refusal;
 mod rows;
 mod sample;

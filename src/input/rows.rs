@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{Float64Array, Int64Array, StringArray};
-use foldhash::HashMap;
 
 use super::dictionary::Dictionary;
-use super::schema::element_path;
+use super::places::{Places, Sign, Target, places};
 use super::value::*;
 use super::{Batch, Reason, Schema, Type, Values};
 use crate::config::Role;
@@ -20,54 +19,6 @@ const BATCH_TEXT_BYTES: usize = 16 << 20;
 const TIME_CELL: usize = 0;
 const MODEL_CELL: usize = 1;
 const OTHER_MODEL: u64 = 1;
-
-/// Where a value goes: the kind of input, and its first cell in the row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    Number(u32),
-    Category { cell: u32, dictionary: u32 },
-    Text(u32),
-    Items(u32),
-    Vector { cell: u32, width: u32 },
-    Time,
-    Model,
-    Skip,
-}
-
-/// What stands at a dotted path.
-#[derive(Clone, Copy, Debug)]
-pub struct Place {
-    pub target: Target,
-    /// Whether longer paths begin with this one.
-    pub is_branch: bool,
-    pub sign: Sign,
-}
-
-/// What a field says about the message that has it. The strongest sign decides.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sign {
-    #[default]
-    Nothing,
-    Timestamp,
-    Label,
-    /// A feature or an output; or a label, where labels are read.
-    Wanted,
-}
-
-impl Sign {
-    /// The time of a message with this sign, or why it is no prediction.
-    #[inline]
-    pub fn vet(self, time: Millis) -> Result<Millis, Reason> {
-        match (self, time) {
-            (Self::Nothing, _) => Err(Reason::NotAnEvent),
-            (Self::Label, _) => Err(Reason::Label),
-            (_, BAD_TIME) => Err(Reason::BadTimestamp),
-            _ => Ok(time),
-        }
-    }
-}
-
-pub type Places = HashMap<Box<[u8]>, Place>;
 
 pub struct Rows {
     schema: Arc<Schema>,
@@ -108,37 +59,7 @@ impl Rows {
     }
 
     pub fn places(&self) -> Places {
-        let mut places = Places::default();
-        let unused = Place { target: Target::Skip, is_branch: false, sign: Sign::Nothing };
-        let mut add = |path: &str, target: Target, sign: Sign| {
-            for (end, _) in path.match_indices('.') {
-                places.entry(path.as_bytes()[..end].into()).or_insert(unused).is_branch = true;
-            }
-            let place = places.entry(path.as_bytes().into()).or_insert(unused);
-            (place.target, place.sign) = (target, sign);
-        };
-        [self.schema.path_of(Role::Label), &self.schema.later_label_path]
-            .into_iter()
-            .for_each(|path| add(path, Target::Skip, Sign::Label));
-        add(self.schema.path_of(Role::Timestamp), Target::Time, Sign::Timestamp);
-        add(self.schema.path_of(Role::Model), Target::Model, Sign::Nothing);
-        for (input, &target) in self.schema.inputs.iter().zip(&self.targets) {
-            let sign = match input.as_role() {
-                Some(Role::Label) if self.schema.is_for_labels => Sign::Wanted,
-                Some(Role::Label) => Sign::Label,
-                _ if input.marks_a_prediction() => Sign::Wanted,
-                _ => Sign::Nothing,
-            };
-            for path in self.schema.paths(input) {
-                add(&path, target, sign);
-                if let (Type::Vector { keys, .. }, Target::Vector { cell, .. }) = (&input.kind, target) {
-                    for (key, cell) in keys.iter().zip(cell..) {
-                        add(&element_path(&path, key), Target::Number(cell), sign);
-                    }
-                }
-            }
-        }
-        places
+        places(&self.schema, &self.targets)
     }
 
     /// Where the role or feature of this name goes.
@@ -249,6 +170,12 @@ impl Rows {
         self.open_row >= BATCH_VALUES.max(FEWEST_BATCH_ROWS * self.blank.len()) || self.text.len() >= BATCH_TEXT_BYTES
     }
 
+    /// The open row, in which a number is its bits.
+    #[inline]
+    pub fn open_cells(&mut self) -> &mut [u64] {
+        &mut self.cells[self.open_row..]
+    }
+
     #[inline]
     pub fn put_number(&mut self, cell: u32, number: f64) {
         self.set(cell, number.to_bits());
@@ -287,6 +214,7 @@ impl Rows {
         }
     }
 
+    #[inline(never)]
     fn put_rarer(&mut self, target: Target, text: &[u8], nested: bool) {
         match target {
             Target::Time if text.is_empty() && !nested => self.put_time(Some(NO_TIME)),
@@ -333,30 +261,46 @@ impl Rows {
 
     /// The rows kept so far. Starts a new batch.
     pub fn finish(&mut self) -> Batch {
-        let rows = || self.cells[..self.open_row].chunks_exact(self.blank.len());
-        let cells = |cell: u32| rows().map(move |row| row[cell as usize]);
+        let (kept, width) = (&self.cells[..self.open_row], self.blank.len());
+        let single_cells: Vec<_> = self.targets.iter().filter_map(Target::single_cell).chain([TIME_CELL]).collect();
+        let mut columns = transpose(kept, width, &single_cells).into_iter();
+        let mut cells = || columns.next().unwrap_or_default().into_iter();
         let column = |target: &Target| match *target {
-            Target::Category { cell, dictionary } => Values::Categories(
-                self.dictionaries[dictionary as usize].finish(cells(cell).map(|code| code as u32).collect()),
+            Target::Category { dictionary, .. } => Values::Categories(
+                self.dictionaries[dictionary as usize].finish(cells().map(|code| code as u32).collect()),
             ),
-            Target::Text(cell) | Target::Items(cell) => {
+            Target::Text(_) | Target::Items(_) => {
                 let text = |span: u64| &self.text[(span >> 32) as usize..span as u32 as usize];
-                Values::Texts(StringArray::from_iter_values(cells(cell).map(text)))
+                Values::Texts(StringArray::from_iter_values(cells().map(text)))
             }
-            Target::Vector { cell, width } => {
-                let numbers = rows().flat_map(|row| &row[cell as usize..][..width as usize]);
-                Values::Vectors(numbers.map(|&bits| f64::from_bits(bits)).collect::<Vec<_>>().into(), width as usize)
+            Target::Vector { cell, width: length } => {
+                let mut numbers = Vec::with_capacity(kept.len() / width * length as usize);
+                for row in kept.chunks_exact(width) {
+                    numbers.extend(row[cell as usize..][..length as usize].iter().copied().map(f64::from_bits));
+                }
+                Values::Vectors(numbers.into(), length as usize)
             }
-            Target::Number(cell) => {
-                Values::Numbers(Float64Array::from(cells(cell).map(f64::from_bits).collect::<Vec<_>>()))
-            }
+            Target::Number(_) => Values::Numbers(Float64Array::from(cells().map(f64::from_bits).collect::<Vec<_>>())),
             Target::Time | Target::Model | Target::Skip => unreachable!("no input has such a target"),
         };
-        let columns = self.targets.iter().map(column).collect();
-        let times = Int64Array::from(cells(TIME_CELL as u32).map(|time| time as Millis).collect::<Vec<_>>());
+        let values = self.targets.iter().map(column).collect();
+        let times = Int64Array::from(cells().map(|time| time as Millis).collect::<Vec<_>>());
         (self.open_row, self.kept_text) = (0, 0);
         self.cells.clear();
         self.text.clear();
-        Batch { schema: self.schema.clone(), times, columns }
+        Batch { schema: self.schema.clone(), times, columns: values }
     }
+}
+
+/// The `wanted` columns of rows of this width. It takes a few rows at a time, which stay in the cache for all columns.
+fn transpose(cells: &[u64], width: usize, wanted: &[usize]) -> Vec<Vec<u64>> {
+    const ROWS: usize = 32;
+    let mut columns: Vec<_> = wanted.iter().map(|_| Vec::with_capacity(cells.len() / width)).collect();
+    for tile in cells.chunks(ROWS * width) {
+        let rows = tile.chunks_exact(width);
+        for (column, &cell) in columns.iter_mut().zip(wanted) {
+            column.extend(rows.clone().map(|row| row[cell]));
+        }
+    }
+    columns
 }

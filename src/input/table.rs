@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StringArray, UInt32Array, make_array};
-use arrow::buffer::NullBuffer;
+use arrow::array::{
+    Array, ArrayRef, AsArray, Float64Array, ListArray, MapArray, RecordBatch, StringArray, UInt32Array, make_array,
+};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, TimeUnit};
 use arrow::json::LineDelimitedWriter;
 use foldhash::HashMap;
 
-use super::rows::{Places, Sign};
+use super::places::{Places, Sign};
 use super::schema::element_path;
 use super::value::*;
 use super::{Batch, Categories, Reason, Schema, Type, Values};
@@ -136,7 +138,9 @@ fn batch(schema: &Arc<Schema>, leaves: &HashMap<String, ArrayRef>, rows: usize) 
         let paths = schema.paths(input);
         let array = paths.iter().find_map(|path| leaves.get(path));
         match &input.kind {
-            Type::Number => Values::Numbers(array.map_or_else(|| vec![MISSING; rows], numbers).into()),
+            Type::Number => {
+                Values::Numbers(Float64Array::new(array.map_or_else(|| vec![MISSING; rows].into(), numbers), None))
+            }
             Type::Category => Values::Categories(
                 array.map_or_else(|| Categories::missing(rows), |array| categories(array, &schema.missing)),
             ),
@@ -146,7 +150,7 @@ fn batch(schema: &Arc<Schema>, leaves: &HashMap<String, ArrayRef>, rows: usize) 
                 for (position, key) in keys.iter().enumerate() {
                     let element = paths.iter().find_map(|path| leaves.get(&element_path(path, key)));
                     let cells = values.iter_mut().skip(position).step_by(width);
-                    cells.zip(element.into_iter().flat_map(numbers)).for_each(|(cell, number)| *cell = number);
+                    cells.zip(element.map(numbers).iter().flatten()).for_each(|(cell, number)| *cell = *number);
                 }
                 Values::Vectors(values.into(), width)
             }
@@ -191,22 +195,23 @@ fn unusable<T: Copy>(array: &dyn Array, missing: T, wrong: T) -> Vec<T> {
         .collect()
 }
 
-fn numbers(array: &ArrayRef) -> Vec<f64> {
+fn numbers(array: &ArrayRef) -> ScalarBuffer<f64> {
     if let Some(floats) = array.data_type().is_numeric().then(|| cast(array, &DataType::Float64).ok()).flatten() {
         let floats = floats.as_primitive::<Float64Type>();
         return match floats.null_count() {
-            0 => floats.values().to_vec(),
+            0 => floats.values().clone(),
             _ => floats.iter().map(|number| number.unwrap_or(MISSING)).collect(),
         };
     }
     match as_text(array) {
         Some(texts) => texts.iter().map(|text| number_from_text(text.unwrap_or_default().as_bytes())).collect(),
-        None => unusable(array, MISSING, WRONG_TYPE),
+        None => unusable(array, MISSING, WRONG_TYPE).into(),
     }
 }
 
 fn categories(array: &ArrayRef, missing: &[String]) -> Categories {
-    let is_nan = |text: &&str| array.data_type().is_floating() && *text == "NaN";
+    let is_floating = array.data_type().is_floating();
+    let is_nan = |text: &&str| is_floating && *text == "NaN";
     match as_text(array) {
         Some(texts) => Categories::without(missing, texts.iter().map(|text| text.filter(|text| !is_nan(text)))),
         None => Categories { codes: unusable(array, MISSING_CODE, WRONG_TYPE_CODE).into(), ..Categories::missing(0) },
@@ -264,7 +269,7 @@ fn times(array: &ArrayRef) -> Vec<Millis> {
     }
     if array.data_type().is_numeric() {
         let time = |number: f64| if number.is_nan() { NO_TIME } else { time::from_epoch(number).unwrap_or(BAD_TIME) };
-        return numbers(array).into_iter().map(time).collect();
+        return numbers(array).iter().copied().map(time).collect();
     }
     let time = |text: Option<&str>| {
         text.filter(|text| !text.is_empty()).map_or(NO_TIME, |text| time::parse(text).unwrap_or(BAD_TIME))

@@ -87,12 +87,52 @@ fn a_learned_layout_gives_what_the_general_parser_gives() {
     assert!((5000..19_000).contains(&accepted), "{accepted}");
 }
 
+/// Some of a few keys in any order, with objects within objects, spaced as one of several writers would.
+fn any_object(dice: &mut Dice, depth: usize, [comma, colon, inside]: [&str; 3]) -> String {
+    let keys =
+        ["x", "c", "features", "user", "age", "user.age", "score", "no", "yes", "version", "a:}", r#"q\""#, r"\u0078"];
+    let values =
+        ["1.5", "-20", "null", r#""text""#, "[0.25,0.75]", "[1e-3, 2]", "[1,null]", "[1]", "[1,2,3]", "[1,2,]"];
+    let entry = |_| {
+        let key =
+            if dice.chance(0.05) { format!("{:0>200}", dice.below(1 << 30)) } else { dice.pick(&keys).to_owned() };
+        let is_object = depth < 3 && dice.chance(0.25);
+        let value =
+            if is_object { any_object(dice, depth + 1, [comma, colon, inside]) } else { dice.pick(&values).to_owned() };
+        format!(r#""{key}"{colon}{value}"#)
+    };
+    let entries: Vec<_> = (0..[4, 2, 1, 0][depth]).map(entry).collect();
+    format!("{{{inside}{}{inside}}}", entries.join(comma))
+}
+
+#[test]
+fn keys_in_any_order_and_spacing_give_what_the_general_parser_gives() {
+    let spacings = [[",", ":", ""], [", ", ": ", ""], [",\n\t", " : ", "\r\n"]];
+    let schemas = [schema("m", "")];
+    let (mut dice, mut seasoned, mut accepted) = (Dice::new(0), Decoder::new(&schemas), 0);
+    for _ in 0..20_000 {
+        let spacing = dice.pick(&spacings);
+        let mut message = any_object(&mut dice, 0, spacing).into_bytes();
+        let at = dice.below(message.len());
+        match dice.below(10) {
+            0 => drop(message.remove(at)),
+            1 => message.insert(at + 1, dice.pick(b",:{}\" \x0c")),
+            _ => {}
+        }
+        let general = decode(&mut Decoder::new(&schemas), &message).map(|batch| spell(&batch));
+        accepted += usize::from(general.is_ok());
+        assert_eq!(decode(&mut seasoned, &message).map(|batch| spell(&batch)), general, "{}", message.escape_ascii());
+    }
+    assert!((5000..19_000).contains(&accepted), "{accepted}");
+}
+
 #[test]
 fn numbers_are_read_to_the_last_bit() {
     let (mut dice, mut decoder) = (Dice::new(0), Decoder::new(&[schema("m", "")]));
     for _ in 0..20_000 {
         let text = format!("{:.*}", dice.below(19), dice.normal() * 10_f64.powi(dice.below(20) as i32 - 6));
-        let batch = decode(&mut decoder, format!(r#"{{"x":{text},"c":"padding"}}"#).as_bytes()).unwrap();
+        let batch =
+            decode(&mut decoder, format!(r#"{{"x":{text},"c":"sixteen bytes of padding"}}"#).as_bytes()).unwrap();
         assert_eq!(batch.numbers("x").unwrap()[0].to_bits(), text.parse::<f64>().unwrap().to_bits(), "{text}");
     }
 }

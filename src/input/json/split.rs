@@ -1,5 +1,8 @@
 //! Finds the items of an array and the entries of an object, without parsing what is nested in them.
 
+use std::borrow::Cow;
+
+use super::scalars::{Portable, Scanner};
 use super::walk::parser;
 use crate::input::Refusal;
 
@@ -27,10 +30,23 @@ fn value<'a>(text: &mut &'a [u8]) -> Result<&'a [u8], Refusal> {
         let mut json = parser(start);
         json.next_skip().map(|()| json.current_index()).map_err(|error| Refusal::malformed(error.error_type))
     };
-    let length = start.starts_with(b"{").then(|| object_length(start)).flatten().map_or_else(parsed, Ok)?;
+    let plain = match start.first() {
+        Some(b'{') => object_length(start),
+        _ => Portable.string(start).map(|content| content.len() + 2),
+    };
+    let length = plain.map_or_else(parsed, Ok)?;
     let (value, rest) = start.split_at(length.min(start.len()));
     *text = rest;
     Ok(value)
+}
+
+/// The content of a string as it is written, with its quotes.
+#[inline]
+pub fn unquoted(written: &[u8]) -> Result<Cow<'_, [u8]>, Refusal> {
+    Ok(match Portable.string(written) {
+        Some(plain) => plain.into(),
+        None => parser(written).next_str()?.as_bytes().to_vec().into(),
+    })
 }
 
 fn take(text: &mut &[u8], mark: u8) -> bool {

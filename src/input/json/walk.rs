@@ -2,8 +2,9 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
-use super::layout::{Hole, Layouts};
-use crate::input::rows::{Places, Rows, Sign, Target};
+use super::layout::{Layouts, Piece, Scope, Then};
+use crate::input::places::{Places, Sign, Target};
+use crate::input::rows::Rows;
 use crate::input::value::Scalar;
 use crate::input::{Reason, Refusal};
 
@@ -27,15 +28,14 @@ pub fn open_object(message: &[u8]) -> Result<Jiter<'_>, Refusal> {
     Err(Reason::NotAnEvent.into())
 }
 
-/// Parses a message into a new row, and offers its layout to `layouts`.
+/// Parses a message into a new row, and offers its pieces to `layouts`.
 pub fn event(message: &[u8], places: &Places, rows: &mut Rows, layouts: &mut Layouts) -> Result<Sign, Refusal> {
-    let mut walk =
-        Walk { json: open_object(message)?, places, rows, path: Vec::new(), holes: Vec::new(), sign: Sign::Nothing };
+    let mut walk = Walk { json: open_object(message)?, places, rows, path: Vec::new(), pieces: Vec::new(), read: 0 };
     walk.rows.begin();
-    walk.object()?;
+    walk.object(Scope::OUTSIDE, Scope::OUTSIDE.inner(b""))?;
     walk.json.finish()?;
-    layouts.offer(message, &walk.holes, walk.sign);
-    Ok(walk.sign)
+    layouts.learn(message, &walk.pieces, places);
+    Ok(walk.pieces.iter().map(|piece| piece.sign).max().unwrap_or_default())
 }
 
 struct Walk<'a> {
@@ -43,14 +43,22 @@ struct Walk<'a> {
     places: &'a Places,
     rows: &'a mut Rows,
     path: Vec<u8>,
-    holes: Vec<Hole>,
-    sign: Sign,
+    pieces: Vec<Piece>,
+    /// Where the last piece ended, with its value.
+    read: usize,
 }
 
 impl Walk<'_> {
+    /// Notes the bytes up to `end`, which lead into the scope `to`.
+    fn note(&mut self, end: usize, then: Then, sign: Sign, to: Scope) {
+        self.pieces.push(Piece { bytes: self.read..end, then, sign, to });
+        self.read = end.max(self.json.current_index());
+    }
+
     /// Recurses only along the schema's paths, so a message cannot choose the depth.
-    fn object(&mut self) -> Result<(), JiterError> {
+    fn object(&mut self, outer: Scope, own: Scope) -> Result<(), JiterError> {
         let parent = self.path.len();
+        self.note(self.json.current_index() + 1, Then::Nothing, Sign::Nothing, own.just_opened());
         let mut next = self.json.known_object()?;
         while let Some(key) = next {
             self.path.truncate(parent);
@@ -59,16 +67,18 @@ impl Walk<'_> {
             let is_branch = place.is_some_and(|place| place.is_branch);
             let peek = self.json.peek()?;
             if is_branch && peek == Peek::Object {
+                let inner = own.inner(&self.path);
                 self.path.push(b'.');
-                self.object()?;
+                self.object(own, inner)?;
             } else {
                 let (start, target) = (self.json.current_index(), place.map_or(Target::Skip, |place| place.target));
-                self.sign = self.sign.max(place.map_or(Sign::Nothing, |place| place.sign));
                 put_value(&mut self.json, peek, target, self.rows)?;
-                self.holes.push(Hole { bytes: start..self.json.current_index(), target, is_branch });
+                let then = if is_branch { Then::NoObject(target) } else { Then::Value(target) };
+                self.note(start, then, place.map_or(Sign::Nothing, |place| place.sign), own);
             }
             next = self.json.next_key()?;
         }
+        self.note(self.json.current_index(), Then::Nothing, Sign::Nothing, outer);
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ pub use self::record::{OwnedRecord, Record};
 pub use self::writer::{Language, Writer};
 use super::table::{self, Leaves};
 use super::typed::Typed;
-use super::{Batch, Decoder, Reason, Refusal, json};
+use super::{Reason, Refusal, json};
 
 /// Past this many schemas all are forgotten. Stray bytes can name any number of them.
 const KEPT_SCHEMAS: usize = 1000;
@@ -137,17 +137,6 @@ impl Unpacker {
         Ok(())
     }
 
-    /// All the way from a record, which may be a bare `&[u8]`, to the batches of its events and the refusals of the rest.
-    pub fn decode(&self, record: &impl Record, decoder: &mut Decoder) -> Result<(Vec<Batch>, Vec<Refusal>), SchemaId> {
-        let (mut batches, mut refusals) = (Vec::new(), Vec::new());
-        self.unpack(record, |parcel| match parcel.and_then(|parcel| decoder.decode_parcel(parcel)) {
-            Ok(event) => batches.extend(decoder.keep(event)),
-            Err(refusal) => refusals.push(refusal),
-        })?;
-        batches.extend(decoder.drain().map(|(_, batch)| batch));
-        Ok((batches, refusals))
-    }
-
     fn open_record(&self, record: &dyn Record, each: &mut Each) -> Result<(), Unopened> {
         let payload = record.payload();
         let header = if matches!(self.schemas, Schemas::None) { None } else { record.header(VALUE_HEADER) };
@@ -156,7 +145,7 @@ impl Unpacker {
             json::vet_size(payload)?;
         }
         let key = if self.reads_keys { self.decode_key(record)? } else { None };
-        let record = &Amended { record, key: key.as_deref(), headers: &[] };
+        let record = &Amended { record, key: key.as_deref(), attributes: &[] };
         let is_cloud_event = self.has_envelopes && record.header(VERSION_HEADER).is_some();
         let is_structured = self.has_envelopes && !is_cloud_event;
         let is_json = header.is_none() && matches!(payload.trim_ascii_start().first(), Some(b'{' | b'['));
@@ -235,7 +224,7 @@ impl Unpacker {
             Data::Json(events) => (Some(Body::Json(events)), *events),
             Data::Bytes(bytes) => (self.body(None, bytes)?, bytes.as_slice()),
         };
-        Ok(deliver(body, bytes, &Amended { record, key: None, headers: &attributes }, true, each)?)
+        Ok(deliver(body, bytes, &Amended { record, key: None, attributes: &attributes }, true, each)?)
     }
 }
 

@@ -1,5 +1,7 @@
 //! A Kafka record, as far as decoding needs it.
 
+use std::borrow::Cow;
+
 use crate::config::Outside;
 use crate::input::json;
 
@@ -59,7 +61,7 @@ impl Record for OwnedRecord {
     }
 
     fn header(&self, name: &str) -> Option<&[u8]> {
-        last_named(&self.headers, name)
+        self.headers.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.as_slice())
     }
 
     fn topic(&self) -> &str {
@@ -67,15 +69,17 @@ impl Record for OwnedRecord {
     }
 }
 
-fn last_named<'a>(headers: &'a [(String, Vec<u8>)], name: &str) -> Option<&'a [u8]> {
-    headers.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.as_slice())
-}
+/// A CloudEvent's attribute is the header of its name after this.
+pub const ATTRIBUTE_PREFIX: &str = "ce_";
+
+/// A name and a value.
+pub type Attribute<'a> = (Cow<'a, [u8]>, Cow<'a, [u8]>);
 
 /// A record with its key decoded, or with an envelope's attributes as further headers.
 pub struct Amended<'a> {
     pub record: &'a dyn Record,
     pub key: Option<&'a [u8]>,
-    pub headers: &'a [(String, Vec<u8>)],
+    pub attributes: &'a [Attribute<'a>],
 }
 
 impl Record for Amended<'_> {
@@ -88,7 +92,11 @@ impl Record for Amended<'_> {
     }
 
     fn header(&self, name: &str) -> Option<&[u8]> {
-        last_named(self.headers, name).or_else(|| self.record.header(name))
+        let attribute = |name: &str| self.attributes.iter().rfind(|(own, _)| **own == *name.as_bytes());
+        name.strip_prefix(ATTRIBUTE_PREFIX)
+            .and_then(attribute)
+            .map(|(_, value)| &**value)
+            .or_else(|| self.record.header(name))
     }
 
     fn topic(&self) -> &str {

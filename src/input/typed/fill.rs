@@ -4,22 +4,32 @@ use foldhash::HashMap;
 
 use super::{Key, Typed, Value, Visitor};
 use crate::input::Refusal;
-use crate::input::rows::{Places, Rows, Sign, Target};
+use crate::input::places::{Places, Sign, Target};
+use crate::input::rows::Rows;
 use crate::input::value::Scalar;
 use crate::time;
 
 const NO_BRANCH: u32 = 0;
 const ROOT_BRANCH: u32 = 1;
 
+const NO_CELL: u32 = u32::MAX;
+
+/// Small enough for registers.
 #[derive(Clone, Copy)]
-struct Place {
-    target: Target,
-    /// Numbers the path, if longer ones begin with it.
-    branch: u32,
-    is_item: bool,
+struct Place<'a> {
+    slot: &'a Slot,
+    /// Where a number goes, if this is a place for one.
+    cell: u32,
 }
 
-const NOWHERE: Place = Place { target: Target::Skip, branch: NO_BRANCH, is_item: false };
+/// In place of a cell: it is an item of a list of names.
+const ITEM: u32 = NO_CELL - 1;
+
+impl Place<'_> {
+    fn target(self) -> Target {
+        if self.cell < ITEM { Target::Number(self.cell) } else { self.slot.target }
+    }
+}
 
 /// A model's places, each by its parent and its name. Those are hashed already, so a hash map would only do it again.
 pub struct Tree {
@@ -30,11 +40,15 @@ pub struct Tree {
 #[derive(Clone, Copy)]
 struct Slot {
     edge: u64,
-    place: Place,
+    target: Target,
+    /// The cell of a target that is a number.
+    cell: u32,
+    /// Numbers the path, if longer ones begin with it.
+    branch: u32,
     sign: Sign,
 }
 
-const VACANT: Slot = Slot { edge: 0, place: NOWHERE, sign: Sign::Nothing };
+const VACANT: Slot = Slot { edge: 0, target: Target::Skip, cell: NO_CELL, branch: NO_BRANCH, sign: Sign::Nothing };
 const SLOTS_PER_PLACE: usize = 8;
 
 #[inline(always)]
@@ -52,40 +66,38 @@ impl Tree {
             .collect();
         let mut edges = Vec::new();
         for (path, known) in places {
-            let place = Place {
-                target: known.target,
-                branch: branches.get(&**path).copied().unwrap_or(NO_BRANCH),
-                is_item: false,
-            };
+            let (target, sign) = (known.target, known.sign);
+            let cell = if let Target::Number(cell) = target { cell } else { NO_CELL };
+            let own = Slot { edge: 0, target, cell, branch: branches.get(&**path).copied().unwrap_or(NO_BRANCH), sign };
             // A map's key may hold dots of its own, so a path can be reached from any of its beginnings.
             let below = memchr::memchr_iter(b'.', path)
                 .filter_map(|dot| Some((*branches.get(&path[..dot])?, &path[dot + 1..])));
             for (branch, name) in below.chain([(ROOT_BRANCH, &**path)]) {
-                edges.push(Slot { edge: edge(branch, Key::of(name)), place, sign: known.sign });
+                edges.push(Slot { edge: edge(branch, Key::of(name)), ..own });
             }
         }
-        let mut tree = Self { slots: vec![VACANT; (SLOTS_PER_PLACE * edges.len()).next_power_of_two()] };
+        let mut slots = vec![VACANT; (SLOTS_PER_PLACE * edges.len()).next_power_of_two()];
         for slot in edges {
-            let index = tree.index(slot.edge);
-            tree.slots[index] = slot;
+            let index = index(&slots, slot.edge);
+            slots[index] = slot;
         }
-        tree
-    }
-
-    /// Of the edge's slot, or else of a vacant one.
-    #[inline(always)]
-    fn index(&self, edge: u64) -> usize {
-        let mask = self.slots.len() - 1;
-        let mut index = edge as usize & mask;
-        while self.slots[index].edge != edge && self.slots[index].edge != VACANT.edge {
-            index = (index + 1) & mask;
-        }
-        index
+        Self { slots }
     }
 }
 
+/// Of the edge's slot, or else of a vacant one.
+#[inline(always)]
+fn index(slots: &[Slot], edge: u64) -> usize {
+    let mask = slots.len() - 1;
+    let mut index = edge as usize & mask;
+    while slots[index].edge != edge && slots[index].edge != VACANT.edge {
+        index = (index + 1) & mask;
+    }
+    index
+}
+
 struct Filler<'a> {
-    tree: &'a Tree,
+    slots: &'a [Slot],
     rows: &'a mut Rows,
     sign: Sign,
 }
@@ -94,50 +106,60 @@ impl Typed<'_> {
     /// Decodes the message into a new row.
     pub(in crate::input) fn fill(self, tree: &Tree, rows: &mut Rows) -> Result<Sign, Refusal> {
         rows.begin();
-        let mut filler = Filler { tree, rows, sign: Sign::Nothing };
+        let mut filler = Filler { slots: &tree.slots, rows, sign: Sign::Nothing };
         self.walk(&mut filler).map(|()| filler.sign)
     }
 }
 
 impl Filler<'_> {
+    #[inline(never)]
+    fn put_text(&mut self, place: Place, text: &[u8]) {
+        match place.target() {
+            Target::Items(cell) if place.cell == ITEM => self.rows.append_item(cell, text),
+            target => self.rows.put(target, Scalar::Text(text)),
+        }
+    }
+
+    #[inline(never)]
     fn put_rarer(&mut self, place: Place, value: Value) {
-        match (place.target, value) {
-            (Target::Items(cell), _) if place.is_item => self.rows.append_item(cell, &value.text()),
-            (_, Value::Nested) if place.branch != NO_BRANCH => {}
+        match (place.target(), value) {
+            (Target::Skip, _) => {}
+            (_, Value::Nested) if place.slot.branch != NO_BRANCH || place.cell == ITEM => {}
             (target, Value::Nested) => self.rows.put(target, Scalar::Nested),
             (Target::Time, Value::Instant(time)) => self.rows.put_time(time::checked(time)),
             (Target::Time, Value::Integer(number)) => self.rows.put_time(time::from_epoch(number as f64)),
             (Target::Time, Value::Unsigned(number)) => self.rows.put_time(time::from_epoch(number as f64)),
-            (target, _) => self.rows.put(target, Scalar::Text(&value.text())),
+            _ => self.put_text(place, &value.text()),
         }
     }
 }
 
-impl Visitor for Filler<'_> {
-    type Place = Place;
-    const ROOT: Place = Place { branch: ROOT_BRANCH, ..NOWHERE };
+impl<'a> Visitor for Filler<'a> {
+    type Place = Place<'a>;
+    const ROOT: Place<'a> = Place { slot: &Slot { branch: ROOT_BRANCH, ..VACANT }, cell: NO_CELL };
 
     #[inline(always)]
-    fn field(&mut self, parent: Place, key: Key) -> Place {
-        let Slot { place, sign, .. } = self.tree.slots[self.tree.index(edge(parent.branch, key))];
-        if sign as u8 > self.sign as u8 {
-            self.sign = sign;
+    fn field(&mut self, parent: Place, key: Key) -> Place<'a> {
+        let slot = &self.slots[index(self.slots, edge(parent.slot.branch, key))];
+        if slot.sign as u8 > self.sign as u8 {
+            self.sign = slot.sign;
         }
-        place
+        Place { slot, cell: slot.cell }
     }
 
     #[inline(always)]
-    fn item(&mut self, list: Place, index: usize) -> Place {
-        let target = match list.target {
-            Target::Vector { cell, width } if index < width as usize => Target::Number(cell + index as u32),
-            Target::Items(_) if !list.is_item => list.target,
-            _ => Target::Skip,
-        };
-        Place { target, branch: NO_BRANCH, is_item: true }
+    fn item(&mut self, list: Place<'a>, index: usize) -> Place<'a> {
+        match list.target() {
+            Target::Vector { cell, width } if index < width as usize => {
+                Place { slot: &VACANT, cell: cell + index as u32 }
+            }
+            Target::Items(_) if list.cell != ITEM => Place { cell: ITEM, ..list },
+            _ => Place { slot: &VACANT, cell: NO_CELL },
+        }
     }
 
     fn end_list(&mut self, list: Place, items: usize) {
-        match list.target {
+        match list.target() {
             Target::Vector { cell, width } => self.rows.close_vector(cell, width, items),
             Target::Items(_) => {}
             target => self.rows.put(target, Scalar::Nested),
@@ -146,28 +168,25 @@ impl Visitor for Filler<'_> {
 
     #[inline(always)]
     fn value(&mut self, place: Place, value: Value) {
-        match (place.target, value) {
-            (Target::Skip, _) => {}
-            (Target::Number(cell), Value::Double(number)) => self.rows.put_number(cell, number),
-            (Target::Number(cell), Value::Float(number)) => self.rows.put_number(cell, number.into()),
-            (Target::Number(cell), Value::Integer(number)) => self.rows.put_number(cell, number as f64),
-            (Target::Number(cell), Value::Unsigned(number)) => self.rows.put_number(cell, number as f64),
-            (target @ (Target::Category { .. } | Target::Model), Value::Text(text)) => {
-                self.rows.put(target, Scalar::Text(text))
-            }
+        match value {
+            Value::Double(number) if place.cell < ITEM => self.rows.put_number(place.cell, number),
+            Value::Float(number) if place.cell < ITEM => self.rows.put_number(place.cell, number.into()),
+            Value::Integer(number) if place.cell < ITEM => self.rows.put_number(place.cell, number as f64),
+            Value::Unsigned(number) if place.cell < ITEM => self.rows.put_number(place.cell, number as f64),
+            Value::Text(text) => self.put_text(place, text),
             _ => self.put_rarer(place, value),
         }
     }
 
     #[inline(always)]
     fn wants(&self, place: Place) -> bool {
-        place.branch != NO_BRANCH || place.target != Target::Skip
+        place.slot.branch != NO_BRANCH || place.target() != Target::Skip
     }
 
     /// No event happened at the very start of 1970.
     #[inline]
-    fn unset(&mut self, place: Place, zero: Value) {
-        if place.target != Target::Time {
+    fn unset(&mut self, place: Place<'a>, zero: Value) {
+        if place.target() != Target::Time {
             self.value(place, zero);
         }
     }

@@ -1,7 +1,7 @@
 //! No bytes can make a decoder panic, loop or take memory without bound.
 
+use driftline::input::Reason;
 use driftline::input::message::{Language, OwnedRecord, Schemas, Unpacker, Writer};
-use driftline::input::{Decoder, Reason};
 use rand::RngExt;
 
 use super::fixtures::*;
@@ -74,7 +74,7 @@ fn an_arrow_message_may_not_unpack_without_bound() {
     let mut writer = arrow::ipc::writer::StreamWriter::try_new(Vec::new(), batch.schema_ref()).unwrap();
     writer.write(&batch).unwrap();
     let record = OwnedRecord { payload: writer.into_inner().unwrap(), ..OwnedRecord::default() };
-    let (batches, refusals) =
-        Unpacker::default().decode(&record, &mut Decoder::new(&[Reading::of("json").schema])).unwrap();
-    assert!(batches.is_empty() && refusals[0].reason == Reason::TooLarge);
+    let mut outcomes = Vec::new();
+    Unpacker::default().unpack(&record, |parcel| outcomes.push(parcel.err().map(|refusal| refusal.reason))).unwrap();
+    assert_eq!(outcomes, [Some(Reason::TooLarge)]);
 }

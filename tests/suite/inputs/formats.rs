@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use driftline::config::{ModelConfig, Role, Task};
-use driftline::input::message::{Language, OwnedRecord, Schemas, Unpacker, Writer};
+use driftline::input::message::{Language, OwnedRecord, Parcel, Schemas, Unpacker, Writer};
 use driftline::input::{Decoder, Input, Reason, Schema, Type};
 
 use super::fixtures::*;
@@ -159,8 +159,12 @@ fn ranked(language: Language, schema: &str, message: &[u8]) -> String {
         Input { name: "x".into(), kind: Type::Number },
     ];
     let mut decoder = Decoder::new(&[Arc::new(Schema::new(&ModelConfig::new("m", Task::Ranking), inputs))]);
-    let (batches, refusals) = unpacker.decode(&message, &mut decoder).unwrap();
-    assert_eq!(refusals, []);
+    let keep = |parcel: Result<&Parcel, _>| {
+        let event = decoder.decode_parcel(parcel.unwrap()).unwrap();
+        decoder.keep(event);
+    };
+    unpacker.unpack(&message, keep).unwrap();
+    let batches: Vec<_> = decoder.drain().map(|(_, batch)| batch).collect();
     rows_of(&batches).remove(0).split_once(' ').unwrap().1.replace('\u{1f}', "|")
 }
 

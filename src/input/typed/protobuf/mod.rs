@@ -7,7 +7,7 @@ use prost_types::field_descriptor_proto::Type;
 
 pub use self::schema::Schema;
 use self::schema::{Arity, Field, Kind};
-use self::wire::{FIXED_32, FIXED_64, Raw, SIZED, first_fields, tag, wire_type};
+use self::wire::{FIXED_64, Raw, SIZED, first_fields, tag, wire_type};
 use super::bytes::{Budget, Bytes, Fault};
 use super::{Key, Value, Visitor};
 use crate::time::SECOND;
@@ -35,6 +35,21 @@ impl Kind {
     }
 }
 
+impl Field {
+    /// Takes its tag and its value, if it is a single float and those come next.
+    #[inline(always)]
+    fn take_float(&self, bytes: &mut Bytes) -> Option<Value<'static>> {
+        let (wanted, mut rest) = (self.float_tag?.get(), Bytes(bytes.0));
+        rest.varint().ok().filter(|&tag| tag == wanted)?;
+        let number = match wanted & 7 {
+            FIXED_64 => Value::Double(f64::from_le_bytes(rest.array().ok()?)),
+            _ => Value::Float(f32::from_le_bytes(rest.array().ok()?)),
+        };
+        *bytes = rest;
+        Some(number)
+    }
+}
+
 fn whole(raw: Option<Raw>) -> i64 {
     if let Some(Raw::Varint(number)) = raw { number as i64 } else { 0 }
 }
@@ -57,7 +72,18 @@ impl<'a, V: Visitor> Walk<'a, V> {
             &mut many
         });
         let (mut next, mut single) = (0, 0);
-        while !bytes.0.is_empty() {
+        loop {
+            // Floats in their order are most of a message, and a loop of their own keeps all in registers.
+            for (field, count) in fields[next..].iter().zip(&mut counts[next..]).take_while(|_| !message.is_wrapper) {
+                let Some(number) = field.take_float(&mut bytes) else { break };
+                single += usize::from(std::mem::replace(count, 1) == 0);
+                next += 1;
+                let place = self.visitor.field(at, field.name.key());
+                self.visitor.value(place, number);
+            }
+            if bytes.0.is_empty() {
+                break;
+            }
             let (number, wire_type) = tag(&mut bytes)?;
             // Fields are mostly written in order.
             let index = match fields.get(next) {
@@ -100,16 +126,10 @@ impl<'a, V: Visitor> Walk<'a, V> {
         Ok(())
     }
 
-    /// The common types are read in line, and each calls the visitor itself, so that it need not ask for the type again.
+    /// Text is read in line, and calls the visitor itself, so that it need not ask for the type again.
     #[inline(always)]
     fn read_single(&mut self, kind: Kind, wire_type: u64, bytes: &mut Bytes, place: V::Place) -> Result<(), Fault> {
         match (kind, wire_type) {
-            (Kind::Scalar(Type::Double), FIXED_64) => {
-                self.visitor.value(place, Value::Double(f64::from_le_bytes(bytes.array()?)))
-            }
-            (Kind::Scalar(Type::Float), FIXED_32) => {
-                self.visitor.value(place, Value::Float(f32::from_le_bytes(bytes.array()?)))
-            }
             (Kind::Scalar(Type::String), SIZED) => {
                 let size = bytes.varint()?;
                 self.visitor.value(place, Value::Text(bytes.take(size)?));

@@ -4,11 +4,13 @@
 //! in. A field whose type is in one of those is passed over.
 
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU64;
 
 use prost_types::field_descriptor_proto::{Label, Type};
 use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorProto};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
+use super::wire::wire_type;
 use crate::config::nearest;
 use crate::input::typed::Name;
 use crate::input::typed::bytes::{Bytes, Fault};
@@ -39,6 +41,8 @@ pub(super) struct Field {
     pub name: Name,
     pub kind: Kind,
     pub arity: Arity,
+    /// How it begins on the wire, if it is a single float of either size.
+    pub float_tag: Option<NonZeroU64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,7 +140,16 @@ impl<'a> Builder<'a> {
             (_, Kind::Scalar(_) | Kind::Enum(_)) if is_plain => Arity::Implicit,
             _ => Arity::Optional,
         };
-        Ok(Field { number: source.number() as u64, name: Name::new(source.name()), kind, arity })
+        let number = source.number() as u64;
+        let float_tag = match (kind, arity) {
+            (Kind::Scalar(float @ (Type::Double | Type::Float)), Arity::Optional | Arity::Implicit)
+                if source.number() > 0 =>
+            {
+                NonZeroU64::new(number << 3 | wire_type(float))
+            }
+            _ => None,
+        };
+        Ok(Field { number, name: Name::new(source.name()), kind, arity, float_tag })
     }
 }
 

@@ -8,7 +8,7 @@ use crate::input::typed::bytes::{Bytes, Fault, zigzag};
 const VARINT: u64 = 0;
 pub const FIXED_64: u64 = 1;
 pub const SIZED: u64 = 2;
-pub const FIXED_32: u64 = 5;
+const FIXED_32: u64 = 5;
 
 #[derive(Clone, Copy)]
 pub enum Raw<'a> {
