@@ -32,6 +32,8 @@ pub struct Hearing<'a> {
     pub now: Millis,
     pub slices: Vec<SliceHearing<'a>>,
     age: Millis,
+    /// For each window.
+    coverage: Vec<Option<Coverage>>,
     with_figures: bool,
     /// For each signal.
     pub inflation: Vec<Inflation>,
@@ -88,6 +90,7 @@ impl<'a> Hearing<'a> {
             now,
             slices: Vec::new(),
             age,
+            coverage: judge.windows.iter().map(|&length| Coverage::of(judge, now - length.min(age)..now)).collect(),
             with_figures,
             inflation,
             calendar_periods: Vec::new(),
@@ -134,8 +137,6 @@ impl<'a> Hearing<'a> {
             Some(Sight::before(judge, self.windows, slice, length, reach))
         };
         let pasts: Vec<_> = judge.windows.iter().map(past).collect();
-        let coverage = |&length: &Millis| Coverage::of(judge, self.now - length.min(self.age)..self.now);
-        let coverage: Vec<_> = judge.windows.iter().map(coverage).collect();
         let has_news = self.windows.panes(self.now - judge.pane..self.now).any(|(_, pane)| pane.rows[slice] > 0);
         let clean_since = |name: &str| {
             memory.clean_since(column_subject(name, true)).max(memory.clean_since(column_subject(name, false)))
@@ -166,7 +167,7 @@ impl<'a> Hearing<'a> {
                 trouble,
                 inflation,
                 deviates,
-                coverage: &coverage,
+                coverage: &self.coverage,
                 with_figures: self.with_figures,
                 age: self.age,
             };

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::column::{Column, Slotted};
 use super::confidence::Confidence;
 use super::group::Group;
+use super::selection::Selection;
 use crate::input::{Batch, Input};
 use crate::quality::{Answers, Scorecard, Truths};
 use crate::summary::Summary;
@@ -108,11 +109,12 @@ impl Encoded<'_> {
     pub fn add(&self, rows: &[u32], summary: &mut Summary) {
         let Basis { columns, groups, shape, .. } = self.basis;
         for (slice, rows) in self.by_segment(rows) {
-            self.add_to_slice(&rows, &mut summary.cells[shape.slice(slice)]);
+            self.add_to_slice(&Selection::new(&rows), &mut summary.cells[shape.slice(slice)]);
         }
+        let rows = &Selection::new(rows);
         self.add_to_slice(rows, &mut summary.cells);
         for (index, (column, values)) in columns.iter().zip(&self.columns).enumerate() {
-            column.add_detail(index, values, rows, &mut summary.cells, &mut summary.unseen);
+            column.add_unseen(index, values, rows, &mut summary.unseen);
         }
         for (group, errors) in groups.iter().zip(&self.errors) {
             group.add(columns, &self.columns, errors, rows, &mut summary.cells);
@@ -152,16 +154,16 @@ impl Encoded<'_> {
         slices
     }
 
-    fn add_to_slice(&self, rows: &[u32], slice: &mut [i64]) {
-        slice[0] += rows.len() as i64;
+    fn add_to_slice(&self, rows: &Selection, slice: &mut [i64]) {
+        slice[0] += rows.rows.len() as i64;
         for (column, values) in self.basis.columns.iter().zip(&self.columns) {
             column.add(values, self.batch, rows, slice);
         }
         if let Some(confidence) = &self.basis.confidence {
-            confidence.add(&self.confidences, rows, slice);
+            confidence.add(&self.confidences, rows.rows, slice);
         }
         if let Some((scorecard, answers)) = self.basis.scorecard.as_ref().zip(self.answers.as_ref()) {
-            scorecard.add_estimates(answers, rows, slice);
+            scorecard.add_estimates(answers, rows.rows, slice);
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use std::sync::OnceLock;
 
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use crate::stats::distance::Bin;
@@ -18,6 +19,8 @@ const ROUNDING: f64 = 1e-5;
 /// A value's place within its bin is kept to one part in this many.
 const STEPS: f64 = 1024.0;
 const GRID_CELLS: usize = 2048;
+/// A search ends by comparing with this many edges at once.
+const LAST_EDGES: usize = 4;
 /// Larger numbers count as infinite, so that no difference or square of values overflows.
 pub const LARGEST: f64 = 1e100;
 
@@ -41,8 +44,35 @@ struct Index {
     first_bin: Box<[u16; GRID_CELLS]>,
     first_step: usize,
     padded_edges: Vec<f64>,
-    /// Each bin's lower edge and its steps per unit; zero for the bins without two edges.
+    /// Each bin's lower edge and its steps per unit, from the second bin to the last but one.
     rulers: Vec<(f64, f64)>,
+}
+
+/// Each value's bin, and whether all values are usable. Each pass is over all values: the steps of one value wait on
+/// each other, and those of many do not.
+#[multiversion(targets("x86_64+avx2+popcnt"))]
+fn search(index: &Index, values: &[f64]) -> (Vec<u16>, bool) {
+    let (mut bins, mut unusable) = (vec![0; values.len()], 0_u64);
+    for (cell, &value) in bins.iter_mut().zip(values) {
+        *cell = grid_cell(value, index.origin, index.cells_per_unit) as u16;
+        unusable += u64::from(!is_usable(value));
+    }
+    let (first_bin, edges, mut step) = (&*index.first_bin, index.padded_edges.as_slice(), index.first_step);
+    for bin in &mut bins {
+        *bin = first_bin[usize::from(*bin) % GRID_CELLS];
+    }
+    while step >= LAST_EDGES {
+        let ahead = &edges[step - 1..];
+        for (bin, &value) in bins.iter_mut().zip(values) {
+            *bin += std::hint::select_unpredictable(ahead[usize::from(*bin)] <= value, step as u16, 0);
+        }
+        step /= 2;
+    }
+    for (bin, &value) in bins.iter_mut().zip(values) {
+        let near = &edges[usize::from(*bin)..usize::from(*bin) + LAST_EDGES];
+        *bin += near.iter().map(|&edge| u16::from(edge <= value)).sum::<u16>();
+    }
+    (bins, unusable == 0)
 }
 
 impl Bins {
@@ -110,29 +140,24 @@ impl Bins {
             let (origin, edges) = (self.edges[0], &self.edges);
             let cells_per_unit = GRID_CELLS as f64 / (edges[edges.len() - 1] - origin);
             let cell = |value: f64| grid_cell(value, origin, cells_per_unit);
-            let first_bin = Box::new(std::array::from_fn(|at| edges.partition_point(|&edge| cell(edge) < at) as u16));
+            let mut first_bin = Box::new([edges.len() as u16; GRID_CELLS]);
+            edges.iter().zip(0..).fold(0, |unset, (&edge, bin)| {
+                first_bin[unset..cell(edge) + 1].fill(bin);
+                cell(edge) + 1
+            });
             let most_in_a_cell = edges.chunk_by(|&a, &b| cell(a) == cell(b)).map(<[f64]>::len).max().unwrap_or(1);
-            let first_step = (most_in_a_cell + 1).next_power_of_two() / 2;
-            let padded_edges = edges.iter().copied().chain(std::iter::repeat_n(f64::NAN, 2 * first_step)).collect();
-            let inner = edges.windows(2).map(|bin| (bin[0], (STEPS / (bin[1] - bin[0])).min(f64::MAX)));
-            let rulers = [(0.0, 0.0)].into_iter().chain(inner).collect();
+            let first_step = most_in_a_cell.next_power_of_two() / 2;
+            let padding = std::iter::repeat_n(f64::NAN, 2 * first_step + LAST_EDGES);
+            let padded_edges = edges.iter().copied().chain(padding).collect();
+            let rulers = edges.windows(2).map(|bin| (bin[0], (STEPS / (bin[1] - bin[0])).min(f64::MAX))).collect();
             Index { origin, cells_per_unit, first_bin, first_step, padded_edges, rulers }
         })
     }
 
     /// Each value's bin. `unusual` places those that are NaN or too large.
     pub fn locate(&self, values: &[f64], unusual: impl Fn(f64) -> u16) -> Vec<u16> {
-        let index = self.index();
-        let start = |&value: &f64| index.first_bin[grid_cell(value, index.origin, index.cells_per_unit)];
-        let mut bins: Vec<u16> = values.iter().map(start).collect();
-        // One step for all values at a time: the steps of one value wait on each other, those of many do not.
-        for step in std::iter::successors(Some(index.first_step), |step| (*step > 1).then_some(step / 2)) {
-            let edges = &index.padded_edges[step - 1..];
-            for (bin, &value) in bins.iter_mut().zip(values) {
-                *bin += std::hint::select_unpredictable(edges[usize::from(*bin)] <= value, step as u16, 0);
-            }
-        }
-        if !values.iter().fold(true, |all, value| all & is_usable(*value)) {
+        let (mut bins, are_usable) = search(self.index(), values);
+        if !are_usable {
             bins.iter_mut()
                 .zip(values)
                 .filter(|(_, value)| !is_usable(**value))
@@ -141,20 +166,33 @@ impl Bins {
         bins
     }
 
-    pub fn add(&self, values: &[f64], bins: &[u16], rows: &[u32], cells: &mut [i64]) {
-        let rulers = &self.index().rulers;
-        let (counts, tails) = cells[..self.cells()].split_at_mut(2 * self.count());
-        let (counts, _) = counts.as_chunks_mut::<2>();
-        for &row in rows {
-            let (value, bin) = (values[row as usize], usize::from(bins[row as usize]));
-            if let (1.., Some(&(lower, steps_per_unit))) = (bin, rulers.get(bin)) {
-                counts[bin][0] += 1;
-                counts[bin][1] += i64::from(((value - lower) * steps_per_unit) as i32) - STEPS as i64 / 2;
-            } else if let Some([count, _]) = counts.get_mut(bin) {
-                *count += 1;
-                let (fence, sum) = self.tail(bin);
-                wide::add(&mut tails[sum..], (value - fence) / self.scale);
-            }
+    /// Each value's bin, and its place from 0 to [`STEPS`] if that is a bin with two edges.
+    pub fn places(&self, values: &[f64], bins: &[u16]) -> impl ExactSizeIterator<Item = (u16, u16)> {
+        let rulers = self.index().rulers.as_slice();
+        values.iter().zip(bins).map(move |(value, &bin)| match rulers.get(usize::from(bin).wrapping_sub(1)) {
+            Some((lower, steps_per_unit)) => (bin, ((value - lower) * steps_per_unit) as u16),
+            None => (bin, 0),
+        })
+    }
+
+    pub fn is_outermost(&self, bin: usize) -> bool {
+        bin == 0 || bin == self.edges.len()
+    }
+
+    /// Adds some rows of one bin, with the sum of their places.
+    #[inline]
+    pub fn add(&self, bin: usize, rows: i64, places: i64, cells: &mut [i64]) {
+        if bin < self.count() {
+            cells[2 * bin] += rows;
+            cells[2 * bin + 1] += if self.is_outermost(bin) { 0 } else { places - rows * (STEPS as i64 / 2) };
+        }
+    }
+
+    /// Adds how far beyond the fences the values in the outermost bins lie.
+    pub fn add_tails(&self, values: &[f64], bins: &[u16], cells: &mut [i64]) {
+        for (value, &bin) in values.iter().zip(bins).filter(|(_, bin)| self.is_outermost(usize::from(**bin))) {
+            let (fence, sum) = self.tail(bin.into());
+            wide::add(&mut cells[2 * self.count() + sum..], (value - fence) / self.scale);
         }
     }
 

@@ -1,16 +1,18 @@
-//! One watched column: how its values become slots, and what its cells in a summary mean.
+//! One watched column: how its values become slots, and those its cells in a summary.
 
 use std::borrow::Cow;
 
 use arrow::array::StringArray;
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
-use super::bins::Bins;
+use super::bins::{Bins, is_usable};
+pub use super::cells::{Cells, ScoreMoments};
 use super::centroid::Centroid;
+use super::selection::Selection;
 use super::vocabulary::Vocabulary;
 use crate::input::value::{self, ITEM_SEPARATOR, MISSING, WRONG_TYPE_CODE};
 use crate::input::{Batch, Categories};
-use crate::stats::distance::Bin;
 use crate::stats::moments::Moments;
 use crate::summary::Unseen;
 use crate::time::Span;
@@ -28,8 +30,8 @@ pub enum Flaw {
 
 pub const FLAWS: usize = 3;
 /// After the counts: the sums of the normal score's first four powers, then of a hash of the value and its square.
-const POWERS: usize = 4;
-const HASHES: usize = 2;
+pub(super) const POWERS: usize = 4;
+pub(super) const HASHES: usize = 2;
 
 /// Where a column's values come from.
 #[derive(Debug, Serialize, Deserialize)]
@@ -170,160 +172,84 @@ impl Column {
         self.coarse_bins() + FLAWS + POWERS + HASHES + self.centroid().map_or(0, |centroid| centroid.centre.len())
     }
 
-    /// Adds some rows to the cells of a slice.
-    pub fn add(&self, values: &Slotted, batch: &Batch, rows: &[u32], slice: &mut [i64]) {
-        let (counts, rest) = slice[self.at..].split_at_mut(self.coarse_bins() + FLAWS);
-        let (powers, rest) = rest.split_at_mut(POWERS);
+    /// Adds some rows to the cells of a slice. Only the whole model's reach to the fine bins.
+    pub(super) fn add(&self, values: &Slotted, batch: &Batch, rows: &Selection, slice: &mut [i64]) {
+        let (common, fine) = slice.split_at_mut(self.fine_at.min(slice.len()));
+        let (counts, rest) = common[self.at..].split_at_mut(self.coarse_bins() + FLAWS);
+        let (sums, vector_sums) = rest.split_at_mut(POWERS + HASHES);
+        let mut powers = [0; POWERS];
         let mut count = |slot: usize, rows: i64| {
             counts[usize::from(self.coarse[slot])] += rows;
             let (score, mut term) = (i64::from(self.scores[slot]), rows);
-            for power in powers.iter_mut() {
+            for power in &mut powers {
                 term *= score;
                 *power += term;
             }
         };
-        let slots = rows.iter().map(|&row| usize::from(values.slots[row as usize]));
-        if rows.len() > self.coarse.len() {
-            let mut tally = vec![0_u32; self.coarse.len()];
-            slots.for_each(|slot| tally[slot] += 1);
-            tally.into_iter().enumerate().for_each(|(slot, rows)| count(slot, rows.into()));
+        let slots = rows.of(&values.slots);
+        let numbers = self.bins().map(|_| rows.of(&values.numbers)).unwrap_or_default();
+        if let Some(bins) = self.bins().filter(|_| !fine.is_empty()) {
+            let mut has_tails = false;
+            tally(self.coarse.len(), bins.places(&numbers, &slots), |slot, rows, places| {
+                count(slot, rows);
+                bins.add(slot, rows, places, fine);
+                has_tails |= rows > 0 && bins.is_outermost(slot);
+            });
+            if has_tails {
+                bins.add_tails(&numbers, &slots, fine);
+            }
         } else {
-            slots.for_each(|slot| count(slot, 1));
+            tally(self.coarse.len(), slots.iter().map(|&slot| (slot, 0)), |slot, rows, _| count(slot, rows));
         }
+        let (power_sums, hash_sums) = sums.split_at_mut(POWERS);
+        power_sums.iter_mut().zip(powers).for_each(|(sum, added)| *sum += added);
+        hash_sums.iter_mut().zip(hashes(&numbers)).for_each(|(sum, added)| *sum += added);
 
-        let (hashes, vector_sums) = rest.split_at_mut(HASHES);
-        if self.bins().is_some() {
-            let hash = |value: f64| {
-                if super::bins::is_usable(value) {
-                    value.to_bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56
-                } else {
-                    0
-                }
-            };
-            let all = rows.iter().map(|&row| hash(values.numbers[row as usize]) as i64);
-            let (sum, squares) = all.fold((0, 0), |(sum, squares), hash| (sum + hash, squares + hash * hash));
-            hashes[0] += sum;
-            hashes[1] += squares;
-        }
-        if let (Some(centroid), Some(vectors)) = (self.centroid(), batch.vectors(&self.input)) {
-            let whole = rows.iter().filter(|&&row| usize::from(values.slots[row as usize]) < self.binning.slots());
+        if let Some((centroid, vectors)) = self.centroid().and_then(|own| Some((own, batch.vectors(&self.input)?))) {
+            let whole = rows.rows.iter().filter(|&&row| usize::from(values.slots[row as usize]) < self.binning.slots());
             whole
                 .filter_map(|&row| vectors.clone().nth(row as usize))
                 .for_each(|vector| centroid.add(vector, vector_sums));
         }
     }
 
-    /// Adds what is kept for the whole model only: the fine bins, or the names of unseen categories.
-    pub fn add_detail(&self, index: usize, values: &Slotted, rows: &[u32], cells: &mut [i64], unseen: &mut Unseen) {
-        match (&self.binning, &values.categories) {
-            (Binning::Numeric(bins), _) => bins.add(&values.numbers, &values.slots, rows, &mut cells[self.fine_at..]),
-            (Binning::Categorical(vocabulary), Some(categories)) => {
-                let novel = rows.iter().filter(|&&row| values.slots[row as usize] == vocabulary.unseen_slot());
-                let names = novel.filter_map(|&row| categories.name(categories.codes.value(row as usize)));
-                names.for_each(|name| unseen.add(index, value::category(name), 1));
-            }
-            (Binning::Categorical(_), None) => {}
+    /// Adds the names of unseen categories, as those of the column with this index.
+    pub(super) fn add_unseen(&self, index: usize, values: &Slotted, rows: &Selection, unseen: &mut Unseen) {
+        let Some((vocabulary, categories)) = self.vocabulary().zip(values.categories.as_ref()) else { return };
+        if rows.of(&values.slots).contains(&vocabulary.unseen_slot()) {
+            let novel = rows.rows.iter().filter(|&&row| values.slots[row as usize] == vocabulary.unseen_slot());
+            let names = novel.filter_map(|&row| categories.name(categories.codes.value(row as usize)));
+            names.for_each(|name| unseen.add(index, value::category(name), 1));
         }
     }
 
     pub fn read<'a>(&'a self, slice: &'a [f64]) -> Cells<'a> {
-        Cells { column: self, slice }
+        Cells::new(self, slice)
     }
 }
 
-/// A column's cells in one slice.
-#[derive(Clone, Copy)]
-pub struct Cells<'a> {
-    column: &'a Column,
-    slice: &'a [f64],
+/// Gives `add` the rows in each of so many `slots` and the sum of their places: at once, unless the rows are few.
+#[inline(always)]
+fn tally(slots: usize, rows: impl ExactSizeIterator<Item = (u16, u16)>, mut add: impl FnMut(usize, i64, i64)) {
+    if rows.len() <= slots {
+        return rows.for_each(|(slot, place)| add(slot.into(), 1, place.into()));
+    }
+    let mut sums = vec![(0, 0); slots];
+    for (slot, place) in rows {
+        let (count, places) = &mut sums[usize::from(slot)];
+        *count += 1;
+        *places += i64::from(place);
+    }
+    sums.into_iter().enumerate().for_each(|(slot, (count, places))| add(slot, count, places));
 }
 
-impl<'a> Cells<'a> {
-    /// The rows in each coarse bin.
-    pub fn counts(self) -> &'a [f64] {
-        &self.slice[self.column.at..][..self.column.coarse_bins()]
+/// The sum of one byte's hash of each usable value, and of its square.
+#[multiversion(targets("x86_64+avx2"))]
+fn hashes(values: &[f64]) -> [i64; HASHES] {
+    let (mut sum, mut squares) = (0, 0);
+    for &value in values {
+        let hash = (if is_usable(value) { value.to_bits() } else { 0 }).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56;
+        (sum, squares) = (sum + hash, squares + hash * hash);
     }
-
-    fn after_counts(self, skipped: usize) -> &'a [f64] {
-        &self.slice[self.column.at + self.column.coarse_bins() + skipped..]
-    }
-
-    /// The counts that distances are taken over. Rare and unseen categories count as one, because a rare category
-    /// is unseen only by the luck of the reference.
-    pub fn distribution(self) -> Cow<'a, [f64]> {
-        match (self.column.vocabulary(), self.counts()) {
-            (Some(_), [named @ .., rare, unseen]) => named.iter().copied().chain([rare + unseen]).collect(),
-            (_, counts) => counts.into(),
-        }
-    }
-
-    /// The rows without a flaw.
-    pub fn present(self) -> f64 {
-        self.counts().iter().sum()
-    }
-
-    pub fn flawed(self, flaw: Flaw) -> f64 {
-        self.after_counts(0)[flaw as usize]
-    }
-
-    /// The values beyond the fences, or in unseen categories.
-    pub fn strangers(self) -> f64 {
-        let counts = self.counts();
-        counts[counts.len() - 1] + if self.column.bins().is_some() { counts[0] } else { 0.0 }
-    }
-
-    /// The mean and the second to fourth central moments of the normal scores, without the strangers.
-    pub fn score_moments(self) -> Option<ScoreMoments> {
-        let rows = Some(self.present() - self.strangers()).filter(|&rows| rows > 0.5)?;
-        let sums = self.after_counts(FLAWS);
-        let [mean, two, three, four] =
-            [0, 1, 2, 3].map(|power| sums[power] / rows / SCORE_STEPS.powi(power as i32 + 1));
-        Some(ScoreMoments {
-            rows,
-            mean,
-            variance: (two - mean * mean).max(0.0),
-            third: three - 3.0 * mean * two + 2.0 * mean.powi(3),
-            fourth: (four - 4.0 * mean * three + 6.0 * mean * mean * two - 3.0 * mean.powi(4)).max(0.0),
-        })
-    }
-
-    /// The coarse bin of the one value that every present row has, if there is such a value.
-    pub fn only_value(self) -> Option<usize> {
-        let (rows, sums) = (self.present(), self.after_counts(FLAWS + POWERS));
-        let bin = self.counts().iter().position(|&count| count == rows && rows > 0.0)?;
-        let is_one_value = match self.column.vocabulary() {
-            Some(vocabulary) => bin < vocabulary.names.len(),
-            None => rows * sums[1] - sums[0] * sums[0] <= 1e-12 * rows * sums[1],
-        };
-        is_one_value.then_some(bin)
-    }
-
-    /// The mean vector's offset from the reference's centre.
-    pub fn vector_offset(self) -> Option<impl Iterator<Item = f64> + 'a> {
-        let centroid = self.column.centroid()?;
-        let per_row = crate::stats::ratio(centroid.step(), self.present())?;
-        Some(self.after_counts(FLAWS + POWERS + HASHES)[..centroid.centre.len()].iter().map(move |sum| sum * per_row))
-    }
-
-    fn fine_cells(self) -> Option<&'a [f64]> {
-        self.slice.get(self.column.fine_at..self.column.fine_at + self.column.bins()?.cells())
-    }
-
-    /// The fine bins, which only the whole model's cells reach to.
-    pub fn fine(self) -> Option<Vec<Bin>> {
-        Some(self.column.bins()?.read(self.fine_cells()?))
-    }
-
-    pub fn fine_counts(self) -> Option<impl Iterator<Item = f64> + 'a> {
-        Some(self.fine_cells()?.iter().copied().step_by(2).take(self.column.binning.slots()))
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct ScoreMoments {
-    pub rows: f64,
-    pub mean: f64,
-    pub variance: f64,
-    pub third: f64,
-    pub fourth: f64,
+    [sum as i64, squares as i64]
 }

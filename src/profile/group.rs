@@ -4,10 +4,12 @@
 
 use std::sync::Arc;
 
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use super::bins::is_usable;
 use super::column::{Column, Slotted};
+use super::selection::Selection;
 use crate::stats::moments::Moments;
 use crate::stats::pca::Pca;
 use crate::stats::products::dot;
@@ -48,12 +50,23 @@ pub enum Scaler {
 impl Scaler {
     pub fn apply(&self, values: &Slotted) -> Vec<f64> {
         match *self {
-            Self::BySlot(ref coordinates) => values.slots.iter().map(|&slot| coordinates[usize::from(slot)]).collect(),
-            Self::Standard { mean, sd } => {
-                values.numbers.iter().map(|&value| if is_usable(value) { (value - mean) / sd } else { 0.0 }).collect()
-            }
+            Self::BySlot(ref coordinates) => look_up(coordinates, &values.slots),
+            Self::Standard { mean, sd } => standardised(&values.numbers, mean, sd),
         }
     }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn standardised(values: &[f64], mean: f64, sd: f64) -> Vec<f64> {
+    let mut scaled = values.to_vec();
+    for value in &mut scaled {
+        *value = if is_usable(*value) { (*value - mean) / sd } else { 0.0 };
+    }
+    scaled
+}
+
+fn look_up<T: Copy>(by_slot: &[T], slots: &[u16]) -> Vec<T> {
+    slots.iter().map(|&slot| by_slot[usize::from(slot)]).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,8 +77,8 @@ pub struct Term {
 }
 
 impl Term {
-    pub fn values(self, column: &Column, slots: impl Iterator<Item = u16>) -> Vec<i16> {
-        let mut scores: Vec<i16> = slots.map(|slot| column.scores[usize::from(slot)]).collect();
+    pub fn values(self, column: &Column, slots: &[u16]) -> Vec<i16> {
+        let mut scores = look_up(&column.scores, slots);
         if self.folded {
             scores.iter_mut().for_each(|score| *score = score.abs());
         }
@@ -92,16 +105,27 @@ impl Group {
         self.pca.reconstruction_errors(&scaled)
     }
 
-    pub fn add(&self, columns: &[Arc<Column>], values: &[Slotted], errors: &[f64], rows: &[u32], cells: &mut [i64]) {
+    pub(super) fn add(
+        &self,
+        columns: &[Arc<Column>],
+        values: &[Slotted],
+        errors: &[f64],
+        rows: &Selection,
+        cells: &mut [i64],
+    ) {
         let (error, rest) = cells[self.at..].split_at_mut(wide::CELLS);
-        wide::add_all(error, rows.iter().map(|&row| errors[row as usize]));
-        let slots = |column: usize| rows.iter().map(move |&row| values[column].slots[row as usize]);
-        let terms: Vec<_> =
-            self.terms.iter().map(|term| term.values(&columns[term.column], slots(term.column))).collect();
-        let ones = vec![1; rows.len()];
-        let own = terms.iter().flat_map(|term| [dot(term, &ones), dot(term, term)]);
-        let joint = self.pairs.iter().map(|pair| dot(&terms[pair.terms[0]], &terms[pair.terms[1]]));
-        rest.iter_mut().zip(own.chain(joint)).for_each(|(cell, sum)| *cell += sum);
+        wide::add_all(error, rows.of(errors).iter().copied());
+        let scores = |term: &Term| term.values(&columns[term.column], &rows.of(&values[term.column].slots));
+        let terms: Vec<_> = self.terms.iter().map(scores).collect();
+        let (own, joint) = rest.split_at_mut(2 * terms.len());
+        let ones = vec![1; rows.rows.len()];
+        for (term, [sum, squares]) in terms.iter().zip(own.as_chunks_mut().0) {
+            *sum += dot(term, &ones);
+            *squares += dot(term, term);
+        }
+        for (&Pair { terms: [first, second], .. }, sum) in self.pairs.iter().zip(joint) {
+            *sum += dot(&terms[first], &terms[second]);
+        }
     }
 
     pub fn mean_error(&self, cells: &[f64]) -> Option<f64> {

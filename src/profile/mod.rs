@@ -3,6 +3,7 @@
 mod basis;
 pub mod bins;
 mod build;
+mod cells;
 pub mod centroid;
 pub mod column;
 pub mod confidence;
@@ -12,6 +13,7 @@ mod inputs;
 mod recipe;
 mod reference;
 mod replay;
+mod selection;
 mod store;
 pub mod track;
 pub mod vocabulary;

@@ -306,7 +306,7 @@ impl Replay<'_> {
         let own = self.signals.iter().zip(self.choose_cycles());
         let cycles: Vec<_> =
             own.map(|((signal, _), own)| own.max(inherited(signal).and_then(|nature| nature.cycle))).collect();
-        let by_window: Vec<_> = recipe.windows.iter().map(|window| self.variation(window.0, &cycles)).collect();
+        let by_window: Vec<_> = recipe.windows.par_iter().map(|window| self.variation(window.0, &cycles)).collect();
         let mut natures = BTreeMap::new();
         for (index, (&(signal, _), &cycle)) in self.signals.iter().zip(&cycles).enumerate() {
             // A window that the reference cannot fill takes the variation of the nearest shorter one that it can.

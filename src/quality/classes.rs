@@ -121,18 +121,19 @@ impl ClassCard {
     }
 
     /// Adds a row to every class, in the measure in which it is believed to be of that class.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_believed(&self, answer: &[f64], beliefs: &[f64], place: Place, slice: &mut [i64]) {
         if is_scored(&answer[BEFORE_SCORES..]) {
-            let blocks = slice[place.common..].chunks_exact_mut(self.block()).zip(beliefs).enumerate();
-            blocks
-                .filter(|(_, (_, belief))| **belief * ONE >= 0.5)
-                .for_each(|(class, (block, &belief))| add_to_block(answer, class, belief, 1, block));
+            for (class, &belief) in beliefs.iter().enumerate() {
+                if belief * ONE >= 0.5 {
+                    add_to_block(answer, class, belief, 1, &mut slice[place.common + class * self.block()..]);
+                }
+            }
             self.add_to_curves(&answer[BEFORE_SCORES..], |class| beliefs[class], 1, place, slice);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_to_curves(&self, scores: &[f64], belief: impl Fn(usize) -> f64, sign: i64, place: Place, slice: &mut [i64]) {
         let Some(detail) = slice.get_mut(place.detail..).filter(|detail| !detail.is_empty()) else { return };
         for curve in &self.curves {
@@ -152,7 +153,7 @@ fn is_scored(scores: &[f64]) -> bool {
     scores.first().is_some_and(|score| !score.is_nan())
 }
 
-#[inline]
+#[inline(always)]
 fn add_to_block(answer: &[f64], class: usize, weight: f64, sign: i64, block: &mut [i64]) {
     let (rows, scores) = (sign * fixed(weight), &answer[BEFORE_SCORES..]);
     block[ROWS] += rows;

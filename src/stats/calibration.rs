@@ -39,6 +39,7 @@ fn curves<T>(rows: &Rows, fit: impl Fn(&[(f64, bool)]) -> T) -> Vec<T> {
 }
 
 impl Calibrator {
+    #[inline]
     pub fn apply(&self, scores: &mut [f64]) {
         let curve = |index: usize, score: f64| match self {
             Self::None => score,
@@ -69,6 +70,7 @@ impl Calibrator {
 }
 
 /// The Brier score of one row: of the positive class when there are two, and else summed over the classes.
+#[inline]
 pub fn brier(scores: &[f64], truth: usize) -> f64 {
     let error = |(class, score): (usize, &f64)| (score - f64::from(u8::from(class == truth))).powi(2);
     scores.iter().enumerate().skip(usize::from(scores.len() == 2)).map(error).sum()

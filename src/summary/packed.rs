@@ -34,15 +34,18 @@ impl Packed {
     /// The cells that are not zero, by rising index.
     pub fn entries(&self) -> impl Iterator<Item = (usize, i64)> + '_ {
         let (mut bytes, mut next) = (self.cells.iter(), 0_usize);
-        std::iter::from_fn(move || {
-            let mut zigzag = take_varint(&mut bytes)?;
-            if zigzag == 0 {
-                next = next.checked_add(usize::try_from(take_varint(&mut bytes)?).ok()?)?;
-                zigzag = take_varint(&mut bytes)?;
-            }
-            next = next.checked_add(1)?;
-            Some((next - 1, (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)))
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let mut zigzag = take_varint(&mut bytes)?;
+                if zigzag == 0 {
+                    next = next.checked_add(usize::try_from(take_varint(&mut bytes)?).ok()?)?;
+                    zigzag = take_varint(&mut bytes)?;
+                }
+                next = next.checked_add(1)?;
+                Some((next - 1, (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)))
+            },
+        )
     }
 
     pub fn unseen(&self) -> &Unseen {
@@ -106,7 +109,7 @@ fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
     bytes.push(value as u8);
 }
 
-#[inline]
+#[inline(always)]
 fn take_varint(bytes: &mut std::slice::Iter<u8>) -> Option<u64> {
     let mut value = 0;
     for shift in (0..u64::BITS).step_by(7) {

@@ -64,7 +64,7 @@ struct Standardised {
 
 impl Standardised {
     fn of(term: Term, columns: &[Column], slots: &[Vec<u16>], reference: &Reference, rows: usize) -> Self {
-        let scores = term.values(&columns[term.column], reference.thin(&slots[term.column], rows).into_iter());
+        let scores = term.values(&columns[term.column], &reference.thin(&slots[term.column], rows));
         let Moments { mean, sd, skew } = Moments::of(scores.iter().map(|&score| f64::from(score)));
         Self {
             values: scores.iter().map(|&score| if sd > 0.0 { (f64::from(score) - mean) / sd } else { 0.0 }).collect(),

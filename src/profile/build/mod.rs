@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use rayon::prelude::*;
 
 use super::column::{Column, Source};
 use super::confidence::Confidence;
@@ -38,27 +39,29 @@ fn read(model: &ModelConfig, files: &Dataset, progress: &dyn Fn(u64)) -> Result<
 
 pub fn profile(id: u64, model: &ModelConfig, files: &Dataset, progress: &dyn Fn(u64)) -> Result<Profile> {
     let ((reference, basis, notes), recipe) = (read(model, files, progress)?, Recipe::of(model));
-    let encoded: Vec<_> = reference.batches.iter().map(|batch| (basis.encode(batch), Truths::of(batch))).collect();
-    let (total, panes) =
-        summarise(&reference, &recipe, basis.shape, |batch, rows, summary| encoded[batch].0.add(rows, summary));
-    let signals = checks::drift_signals(&basis, &total, &checks::learned_methods(&basis, &recipe.columns)?);
-    let (drift, activity) =
-        (replay::learn(&recipe, basis.shape, &signals, total, &panes), Activity::of(&recipe, &panes));
-
-    let labels = basis.scorecard.as_ref().map(|scorecard| {
+    let encoded: Vec<_> = reference.batches.par_iter().map(|batch| (basis.encode(batch), Truths::of(batch))).collect();
+    let learn_drift = || {
+        let (total, panes) =
+            summarise(&reference, &recipe, basis.shape, |batch, rows, summary| encoded[batch].0.add(rows, summary));
+        let signals = checks::drift_signals(&basis, &total, &checks::learned_methods(&basis, &recipe.columns)?);
+        anyhow::Ok((replay::learn(&recipe, basis.shape, &signals, total, &panes), Activity::of(&recipe, &panes)))
+    };
+    let learn_labels = |scorecard: &Arc<Scorecard>| {
         let add = |batch: usize, rows: &[u32], summary: &mut Summary| {
             _ = encoded[batch].0.add_outcomes(rows, &encoded[batch].1, true, summary)
         };
         let (total, panes) = summarise(&reference, &recipe, scorecard.shape, add);
         replay::learn(&recipe, scorecard.shape, &checks::label_signals(scorecard), total, &panes)
-    });
+    };
+    let (drift, labels) = rayon::join(learn_drift, || basis.scorecard.as_ref().map(learn_labels));
+    let (drift, activity) = drift?;
     drop(encoded);
     Ok(Profile { id, recipe, basis, drift, labels, activity, notes })
 }
 
 /// A classifier's classes, and the scores and true class of each row of a file that has both.
 pub fn labelled_scores(model: &ModelConfig, path: &Path) -> Result<(Vec<String>, Vec<Labelled>)> {
-    let (reference, basis, _) = read(model, &Dataset::open(path).with_context(|| file::shown(path))?, &|_| {})?;
+    let (reference, basis, _) = read(model, &file::open(path)?, &|_| {})?;
     let rows = basis.scorecard.map(|scorecard| quality::labelled_scores(&scorecard, &reference.batches));
     Ok((basis.classes, rows.unwrap_or_default()))
 }
