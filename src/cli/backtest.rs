@@ -15,8 +15,8 @@ use crate::checks::words::{number, some_of};
 use crate::config::{Config, ModelConfig, Task, UsageError};
 use crate::engine::history::Room;
 use crate::engine::{Counts, LabelOutcome, Plan, Replay, View};
-use crate::input::file::{self, Item, shown};
-use crate::input::{Reason, Refusal};
+use crate::input::Reason;
+use crate::input::file::{self, shown};
 use crate::join::store::Store;
 use crate::output::ResultsFile;
 use crate::time::{Millis, Moment};
@@ -47,6 +47,9 @@ pub struct Arguments {
     /// Exit with 3 if an incident reaches this severity.
     #[arg(long, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
+    /// Work on this many threads. The default is one for each core.
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
 }
 
 /// The events of no model, and for each reason the first event that was rejected.
@@ -82,6 +85,9 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     }
     arguments.results.iter().try_for_each(|path| ResultsFile::vet_name(path))?;
 
+    if let Some(threads) = arguments.threads {
+        rayon::ThreadPoolBuilder::new().num_threads(threads.into()).use_current_thread().build_global()?;
+    }
     let (mut replays, rejected) = load(&config, &models, &arguments.files, &arguments.labels)?;
 
     let mut results = arguments.results.as_deref().map(ResultsFile::create).transpose()?;
@@ -127,36 +133,38 @@ pub(super) fn load(
             scratch.map(|scratch| Store::open(&scratch.path().join(index.to_string()), 0)).transpose()?,
         ));
     }
-    let refusals = read(files, &mut replays)?;
+    // Of two predictions with one id the join keeps the first, so it needs the files' order.
+    let threads = if labels.is_empty() { rayon::current_num_threads() } else { 1 };
+    let refusals = read(files, &mut replays, threads)?;
     read_labels(labels, &mut replays)?;
     let rejected = report_refusals(&refusals, &replays)?;
     Ok((replays, rejected))
 }
 
-fn read(files: &[PathBuf], replays: &mut [Replay]) -> Result<Refusals> {
-    let (schemas, mut refusals) =
-        (replays.iter().map(|replay| replay.schema().clone()).collect::<Vec<_>>(), Refusals::default());
-    let mut newcomers = Newcomers::default();
+fn read(files: &[PathBuf], replays: &mut [Replay], threads: usize) -> Result<Refusals> {
+    let schemas: Vec<_> = replays.iter().map(|replay| replay.schema().clone()).collect();
+    let thread = |_| (replays.iter().map(|replay| replay.lane(threads)).collect::<Vec<_>>(), Newcomers::default());
+    let (mut threads, mut refusals) = ((0..threads).map(thread).collect::<Vec<_>>(), Refusals::default());
     for path in files {
         let bar = progress(format!("reading {}", shown(path)), "events");
-        file::read(path, &schemas, &mut |item| {
-            match item {
-                Item::Batch(model, batch) => {
-                    bar.inc(batch.rows() as u64);
-                    newcomers.see(replays[model].plan(), &batch);
-                    replays[model].add(batch)?;
-                }
-                Item::Refused(row, refusal @ Refusal { reason, model, .. }) => {
-                    model.map_or(&mut refusals.unowned, |model| &mut replays[model].counts).refuse(reason, 1);
-                    refusals
-                        .first
-                        .entry(reason)
-                        .or_insert_with(|| format!("{refusal} (first at {}:{row})", shown(path)));
-                }
-            }
-            Ok(())
-        })?;
+        let left_out =
+            file::open(path)?.read_in_lanes(&schemas, &mut threads, |(lanes, newcomers), model, batch| {
+                bar.inc(batch.rows() as u64);
+                newcomers.see(replays[model].plan(), &batch);
+                Ok(replays[model].add_in(&mut lanes[model], batch)?)
+            })?;
+        for (&(reason, model), &rows) in &left_out.rows {
+            model.map_or(&mut refusals.unowned, |model| &mut replays[model].counts).refuse(reason, rows);
+        }
+        for (_, row, why) in left_out.reasons() {
+            refusals.first.entry(why.reason).or_insert_with(|| format!("{why} (first at {}:{row})", shown(path)));
+        }
     }
+    for replay in replays.iter_mut().rev() {
+        replay.merge(threads.iter_mut().filter_map(|(lanes, _)| lanes.pop()));
+    }
+    let mut newcomers = Newcomers::default();
+    threads.into_iter().for_each(|(_, own)| newcomers.merge(own));
     newcomers.notes().for_each(say);
     Ok(refusals)
 }
@@ -164,18 +172,12 @@ fn read(files: &[PathBuf], replays: &mut [Replay]) -> Result<Refusals> {
 fn read_labels(files: &[PathBuf], replays: &mut [Replay]) -> Result<()> {
     let schemas: Vec<_> = replays.iter().map(|replay| replay.label_schema().clone()).collect();
     for path in files {
-        let (bar, mut refused) = (progress(format!("joining {}", shown(path)), "labels"), BTreeMap::new());
-        file::read(path, &schemas, &mut |item| {
-            match item {
-                Item::Batch(model, batch) => {
-                    bar.inc(batch.rows() as u64);
-                    replays[model].add_labels(&batch)?;
-                }
-                Item::Refused(row, refusal) => refused.entry(refusal.reason).or_insert((0, row, refusal)).0 += 1,
-            }
-            Ok(())
+        let bar = progress(format!("joining {}", shown(path)), "labels");
+        let left_out = file::open(path)?.read_in_lanes(&schemas, &mut [&mut *replays], |replays, model, batch| {
+            bar.inc(batch.rows() as u64);
+            Ok(replays[model].add_labels(&batch)?)
         })?;
-        for (labels, row, refusal) in refused.into_values() {
+        for (labels, row, refusal) in left_out.reasons() {
             say(format!("left out {}: {refusal} (first at {}:{row})", count(labels, "label"), shown(path)));
         }
     }

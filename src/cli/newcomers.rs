@@ -25,15 +25,27 @@ impl Newcomers {
             let is_new = |name: &str| {
                 known.iter().all(|known| known.novelty < OPEN_ENDED && known.slot(name) == known.unseen_slot())
             };
-            let codes = categories.map(|code, name| name.is_some_and(is_new).then_some(code));
-            for name in codes.into_iter().flatten().filter_map(|code| categories.name(code)) {
-                let names = self.0.entry((plan.model.name.clone(), column.name.clone())).or_default();
-                if names.len() == KEPT_NAMES {
-                    break;
-                }
-                names.insert(name.to_owned());
+            let mut is_unmet: Vec<_> = categories.names.iter().map(|name| name.is_some_and(is_new)).collect();
+            if !is_unmet.contains(&true) {
+                continue;
             }
+            let codes = categories.codes.values().iter().filter(|&&code| std::mem::take(&mut is_unmet[code as usize]));
+            let names = codes.filter_map(|&code| categories.name(code)).map(str::to_owned).collect();
+            self.add((plan.model.name.clone(), column.name.clone()), names);
         }
+    }
+
+    /// Keeps the first names in the alphabet, which do not depend on the order of the events.
+    fn add(&mut self, column: (String, String), mut names: BTreeSet<String>) {
+        if !names.is_empty() {
+            let kept = self.0.entry(column).or_default();
+            names.append(kept);
+            kept.extend(names.into_iter().take(KEPT_NAMES));
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(column, names)| self.add(column, names));
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {

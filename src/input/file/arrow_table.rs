@@ -12,30 +12,33 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type as PhysicalType;
 
+use super::crew::{Crew, Queue};
 use super::part::Part;
 use super::{Item, Sink, Table};
-use crate::input::rows::{Places, Rows};
+use crate::input::places::Places;
+use crate::input::rows::Rows;
 use crate::input::survey::{Content, Evidence, Survey};
 use crate::input::table::{self, Leaves};
-use crate::input::{Reason, Refusal, Schema};
+use crate::input::{Refusal, Schema};
 
 const BATCH_ROWS: usize = 4096;
 
-struct ArrowTable {
-    reader: Reader,
-    partition: Vec<(String, String)>,
+type Reader = Box<dyn RecordBatchReader + Send>;
+
+struct ArrowTable<'a> {
+    part: &'a Part,
+    source: Source,
 }
 
-enum Reader {
-    Parquet(Box<ParquetRecordBatchReaderBuilder<File>>),
-    Ipc(Box<dyn RecordBatchReader>),
+enum Source {
+    Parquet(File, ArrowReaderMetadata),
+    Ipc(Reader),
 }
 
-pub(super) fn open_parquet(part: &Part) -> Result<Box<dyn Table>> {
+pub(super) fn open_parquet(part: &Part) -> Result<Box<dyn Table + '_>> {
     let file = part.seekable()?;
     let metadata = with_wide_times(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?)?;
-    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(BATCH_ROWS);
-    Ok(Box::new(ArrowTable { reader: Reader::Parquet(Box::new(builder)), partition: part.partition.clone() }))
+    Ok(Box::new(ArrowTable { part, source: Source::Parquet(file, metadata) }))
 }
 
 /// Reads Spark's 96-bit times as microseconds. As nanoseconds, a year such as 9999 would wrap around to 1816.
@@ -58,29 +61,59 @@ fn with_wide_times(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata>
     )?)
 }
 
-pub(super) fn open_ipc(part: &Part) -> Result<Box<dyn Table>> {
+pub(super) fn open_ipc(part: &Part) -> Result<Box<dyn Table + '_>> {
     let mut file = BufReader::new(part.seekable()?);
-    let reader = Reader::Ipc(if file.fill_buf()?.starts_with(b"ARROW1") {
+    let source = Source::Ipc(if file.fill_buf()?.starts_with(b"ARROW1") {
         Box::new(FileReader::try_new(file, None)?)
     } else {
         Box::new(StreamReader::try_new(file, None)?)
     });
-    Ok(Box::new(ArrowTable { reader, partition: part.partition.clone() }))
+    Ok(Box::new(ArrowTable { part, source }))
 }
 
-impl ArrowTable {
-    /// The batches, with at least the top-level columns that `wanted` accepts.
-    fn batches<F: Fn(&str) -> bool>(self, wanted: F) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<F>> {
-        let reader: Box<dyn RecordBatchReader> = match self.reader {
-            Reader::Ipc(reader) => reader,
-            Reader::Parquet(builder) => {
-                let roots = builder.schema().fields().iter().enumerate().filter(|(_, field)| wanted(field.name()));
-                let mask = ProjectionMask::roots(builder.parquet_schema(), roots.map(|(index, _)| index));
-                Box::new(builder.with_projection(mask).build()?)
-            }
+fn parquet(file: File, metadata: ArrowReaderMetadata) -> ParquetRecordBatchReaderBuilder<File> {
+    ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(BATCH_ROWS)
+}
+
+/// One of so many equal shares of the rows, and how many rows come before it.
+fn share(builder: ParquetRecordBatchReaderBuilder<File>, share: usize, shares: usize) -> Result<(usize, Reader)> {
+    let groups = builder.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as usize);
+    let ends: Vec<usize> = groups
+        .scan(0, |end: &mut usize, rows| {
+            *end = end.saturating_add(rows);
+            Some(*end)
+        })
+        .collect();
+    let length = ends.last().map_or(0, |rows| rows.div_ceil(shares));
+    let skipped = ends.partition_point(|&end| end <= share * length);
+    let offset = share * length - ends[..skipped].last().unwrap_or(&0);
+    let builder = builder.with_row_groups((skipped..ends.len()).collect()).with_offset(offset).with_limit(length);
+    Ok((share * length, Box::new(builder.build()?)))
+}
+
+impl ArrowTable<'_> {
+    fn batches(self) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        let reader: Reader = match self.source {
+            Source::Ipc(reader) => reader,
+            Source::Parquet(file, metadata) => Box::new(parquet(file, metadata).build()?),
         };
-        Ok(reader.map(move |batch| with_partition(batch?, &self.partition)))
+        Ok(reader.map(move |batch| with_partition(batch?, &self.part.partition)))
     }
+}
+
+/// The batches in slices, each with the number of its first row, when so many rows come `before` them.
+fn numbered(reader: Reader, before: usize) -> impl Iterator<Item = Result<(u64, RecordBatch)>> {
+    let mut next = before as u64 + 1;
+    reader.flat_map(move |batch| {
+        let number = |slice: RecordBatch| {
+            next += slice.num_rows() as u64;
+            Ok((next - slice.num_rows() as u64, slice))
+        };
+        batch.map_or_else(
+            |error| vec![Err(error.into())],
+            |batch| table::slices(&batch, BATCH_ROWS).map(number).collect(),
+        )
+    })
 }
 
 fn with_partition(batch: RecordBatch, partition: &[(String, String)]) -> Result<RecordBatch> {
@@ -121,45 +154,64 @@ fn content(array: &dyn Array) -> Content {
 
 /// Gives each model its rows of a table, whose first row has this number.
 fn deal(leaves: &Leaves, first: u64, schemas: &[Arc<Schema>], places: &[Places], sink: &mut Sink) -> Result<()> {
-    let mut owners: Vec<Result<usize, Refusal>> =
-        leaves.owners(schemas).into_iter().map(|owner: Result<usize, Reason>| owner.map_err(Refusal::from)).collect();
+    let mut owners = leaves.owners(schemas);
+    for (row, owner) in (first..).zip(&owners) {
+        owner.map_or_else(|reason| sink(Item::Refused(row, reason.into())), |_| Ok(()))?;
+    }
     for (model, schema) in schemas.iter().enumerate() {
         if !owners.contains(&Ok(model)) {
             continue;
         }
         let (sign, batch) = (leaves.sign(&places[model]), leaves.batch(schema));
-        for (owner, &time) in owners.iter_mut().zip(batch.times.values()).filter(|(owner, _)| **owner == Ok(model)) {
-            *owner = sign.vet(time).map(|_| model).map_err(|reason| Refusal::from(reason).of_model(model));
+        for ((row, owner), &time) in (first..).zip(&mut owners).zip(batch.times.values()) {
+            if let (true, Err(reason)) = (*owner == Ok(model), sign.vet(time)) {
+                *owner = Err(reason);
+                sink(Item::Refused(row, Refusal::from(reason).of_model(model)))?;
+            }
         }
         let own: Vec<bool> = owners.iter().map(|owner| *owner == Ok(model)).collect();
         sink(Item::Batch(model, if own.contains(&false) { batch.filter(&own) } else { batch }))?;
     }
-    (first..)
-        .zip(owners)
-        .try_for_each(|(row, owner)| owner.map_or_else(|why| sink(Item::Refused(row, why)), |_| Ok(())))
+    Ok(())
 }
 
-impl Table for ArrowTable {
+impl Table for ArrowTable<'_> {
     fn survey(self: Box<Self>) -> Result<Survey> {
-        let Some(batch) = self.batches(|_| true)?.next().transpose()? else { return Ok(Survey::new()) };
+        let Some(batch) = self.batches()?.next().transpose()? else { return Ok(Survey::new()) };
         let leaves = table::slices(&batch, BATCH_ROWS).next().map(|first| table::flatten(&first)).unwrap_or_default();
         Ok(leaves.into_iter().map(|(path, array)| (path, content(&array))).collect())
     }
 
-    fn read(self: Box<Self>, schemas: &[Arc<Schema>], sink: &mut Sink) -> Result<()> {
+    fn read(self: Box<Self>, schemas: &[Arc<Schema>], crew: &mut Crew) -> Result<()> {
         let places: Vec<_> = schemas.iter().map(|schema| Rows::new(schema.clone()).places()).collect();
-        let mut next_row = 1;
-        for batch in self.batches(|name| places.iter().any(|places| places.contains_key(name.as_bytes())))? {
-            for slice in table::slices(&batch?, BATCH_ROWS) {
-                deal(&Leaves::of(&slice), next_row, schemas, &places, sink)?;
-                next_row += slice.num_rows() as u64;
+        let give = |slice: Result<(u64, RecordBatch)>, sink: &mut Sink| {
+            let (first, slice) = slice?;
+            deal(&Leaves::of(&with_partition(slice, &self.part.partition)?), first, schemas, &places, sink)
+        };
+        match self.source {
+            Source::Ipc(reader) => {
+                let slices = Queue::new(numbered(reader, 0));
+                crew.run(|_, sink| std::iter::from_fn(|| slices.take()).try_for_each(|slice| give(slice, sink)))
+            }
+            Source::Parquet(file, metadata) => {
+                let is_wanted = |name: &str| places.iter().any(|places| places.contains_key(name.as_bytes()));
+                let roots = metadata.schema().fields().iter().enumerate().filter(|(_, field)| is_wanted(field.name()));
+                let mask = ProjectionMask::roots(metadata.parquet_schema(), roots.map(|(index, _)| index));
+                let threads = crew.size();
+                crew.run(|thread, sink| {
+                    // The clones of a file would share their position in it.
+                    let file = if thread == 0 { file.try_clone() } else { self.part.seekable() }?;
+                    let (before, reader) =
+                        share(parquet(file, metadata.clone()).with_projection(mask.clone()), thread, threads)?;
+                    numbered(reader, before).try_for_each(|slice| give(slice, sink))
+                })
             }
         }
-        Ok(())
+        .map(drop)
     }
 
     fn messages(self: Box<Self>, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        for batch in self.batches(|_| true)? {
+        for batch in self.batches()? {
             let lines = table::json_lines(&batch?)?;
             lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).try_for_each(&mut *sink)?;
         }

@@ -1,6 +1,6 @@
 //! JSON files: an event on each line, one array of events, or indented objects one after another.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,20 +8,25 @@ use foldhash::HashMap;
 use jiter::JsonValue;
 use serde_json::Value;
 
+use super::crew::Crew;
 use super::part::{Part, Text, head};
+use super::stretches::{Stretch, Stretches};
 use super::{Item, Sink, Table};
 use crate::input::survey::{Evidence, Survey, is_sampled};
 use crate::input::{Decoder, Schema};
 use crate::limits::EVENT_BYTES;
 
 struct JsonLines {
-    text: BufReader<Text>,
+    text: Text,
     is_by_line: bool,
     /// The start of an object with the columns that its folders stand for, if there are any.
     opening: Option<String>,
 }
 
-pub(super) fn open(part: &Part) -> Result<Box<dyn Table>> {
+/// Is given each event, with the line on which it begins. One that is over the limit may be cut, past that.
+type Each<'a> = dyn FnMut(u64, &[u8]) -> Result<()> + 'a;
+
+pub(super) fn open(part: &Part) -> Result<Box<dyn Table + '_>> {
     let text = part.text()?;
     let start = head(&text).trim_ascii_start();
     let first_line = start.split(|&byte| byte == b'\n').next().unwrap_or_default().trim_ascii();
@@ -33,74 +38,84 @@ pub(super) fn open(part: &Part) -> Result<Box<dyn Table>> {
     };
     let entries: String = part.partition.iter().map(entry).collect();
     let opening = (!entries.is_empty()).then(|| format!("{{{entries}"));
-    Ok(Box::new(JsonLines { text: BufReader::with_capacity(256 << 10, text), is_by_line, opening }))
+    Ok(Box::new(JsonLines { text, is_by_line, opening }))
 }
 
 impl JsonLines {
-    /// Gives each event, with the line on which it begins. One that is over the limit is cut just past it.
-    fn for_each_event(mut self, mut each: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        let opening = self.opening.take();
-        let give = |line: u64, event: &[u8]| match (&opening, event.strip_prefix(b"{")) {
-            (Some(opening), Some(entries)) => each(line, &[opening.as_bytes(), entries].concat()),
-            _ => each(line, event),
-        };
-        if self.is_by_line { self.for_each_line(give) } else { self.for_each_item(give) }
+    fn for_each_event(self, each: &mut Each) -> Result<()> {
+        let mut each = opened(self.opening.as_deref(), each);
+        if self.is_by_line { for_each_line(&lines(self.text), &mut each) } else { for_each_item(self.text, &mut each) }
     }
+}
 
-    /// Finds only where each value ends, so that a faulty one costs no other. Line breaks become spaces.
-    fn for_each_item(self, mut each: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        let (mut item, mut line, mut first_line) = (Vec::new(), 1, 1);
-        let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);
-        for byte in self.text.bytes() {
-            let byte = byte?;
-            line += u64::from(byte == b'\n');
-            if depth == 0 && !in_text && (byte.is_ascii_whitespace() || matches!(byte, b'[' | b']' | b',')) {
-                if !item.is_empty() {
-                    each(first_line, &item)?;
-                    item.clear();
-                }
-                continue;
+/// Puts `opening` in the place of each event's first brace.
+fn opened(opening: Option<&str>, each: &mut Each) -> impl FnMut(u64, &[u8]) -> Result<()> {
+    move |line, event| match (opening, event.strip_prefix(b"{")) {
+        (Some(opening), Some(entries)) => each(line, &[opening.as_bytes(), entries].concat()),
+        _ => each(line, event),
+    }
+}
+
+/// Finds only where each value ends, so that a faulty one costs no other. Line breaks become spaces.
+fn for_each_item(text: Text, each: &mut Each) -> Result<()> {
+    let (mut item, mut line, mut first_line) = (Vec::new(), 1, 1);
+    let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);
+    for byte in BufReader::new(text).bytes() {
+        let byte = byte?;
+        line += u64::from(byte == b'\n');
+        if depth == 0 && !in_text && (byte.is_ascii_whitespace() || matches!(byte, b'[' | b']' | b',')) {
+            if !item.is_empty() {
+                each(first_line, &item)?;
+                item.clear();
             }
-            first_line = if item.is_empty() { line } else { first_line };
-            if item.len() <= EVENT_BYTES {
-                item.push(if matches!(byte, b'\n' | b'\r') { b' ' } else { byte });
-            }
-            match byte {
-                _ if std::mem::take(&mut escaped) => {}
-                b'\\' => escaped = in_text,
-                b'"' => in_text = !in_text,
-                b'{' | b'[' if !in_text => depth += 1,
-                b'}' | b']' if !in_text => depth = depth.saturating_sub(1),
-                _ => {}
-            }
+            continue;
         }
-        if item.is_empty() { Ok(()) } else { each(first_line, &item) }
+        first_line = if item.is_empty() { line } else { first_line };
+        if item.len() <= EVENT_BYTES {
+            item.push(if matches!(byte, b'\n' | b'\r') { b' ' } else { byte });
+        }
+        match byte {
+            _ if std::mem::take(&mut escaped) => {}
+            b'\\' => escaped = in_text,
+            b'"' => in_text = !in_text,
+            b'{' | b'[' if !in_text => depth += 1,
+            b'}' | b']' if !in_text => depth = depth.saturating_sub(1),
+            _ => {}
+        }
     }
+    if item.is_empty() { Ok(()) } else { each(first_line, &item) }
+}
 
-    fn for_each_line(mut self, mut each: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
-        let (mut number, mut straddling) = (0, Vec::new());
-        let mut give = |line: &[u8]| {
-            number += 1;
+type Lines = Stretches<fn(&[u8]) -> Option<usize>>;
+
+fn lines(text: Text) -> Lines {
+    Stretches::new(text, EVENT_BYTES, |text| memchr::memrchr(b'\n', text).map(|last| last + 1))
+}
+
+/// Gives the lines of each stretch that no other thread takes.
+fn for_each_line(lines: &Lines, each: &mut impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+    let mut buffer = Vec::new();
+    while let Some(Stretch { bytes, line: first, .. }) = lines.take(&mut buffer)? {
+        let mut start = 0;
+        for (number, end) in (first..).zip(memchr::memchr_iter(b'\n', bytes).chain([bytes.len()])) {
+            let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
             let line = if line.len() > EVENT_BYTES { line } else { line.trim_ascii() };
-            if line.is_empty() { Ok(()) } else { each(number, line) }
-        };
-        loop {
-            let (buffer, mut start) = (self.text.fill_buf()?, 0);
-            if buffer.is_empty() {
-                return Ok(());
+            if !line.is_empty() {
+                each(number, line)?;
             }
-            for end in memchr::memchr_iter(b'\n', buffer) {
-                give(&buffer[std::mem::replace(&mut start, end + 1)..end])?;
-            }
-            self.text.consume(start);
-            straddling.clear();
-            self.text.by_ref().take(EVENT_BYTES as u64 + 1).read_until(b'\n', &mut straddling)?;
-            if !straddling.ends_with(b"\n") {
-                self.text.skip_until(b'\n')?;
-            }
-            give(&straddling)?;
         }
     }
+    Ok(())
+}
+
+/// Decodes the events that `source` gives.
+fn decode(schemas: &[Arc<Schema>], sink: &mut Sink, source: impl FnOnce(&mut Each) -> Result<()>) -> Result<()> {
+    let mut decoder = Decoder::new(schemas);
+    source(&mut |number, line| match decoder.decode(line) {
+        Ok(event) => decoder.keep(event).map_or(Ok(()), |batch| sink(Item::Batch(event.model, batch))),
+        Err(refusal) => sink(Item::Refused(number, refusal)),
+    })?;
+    decoder.drain().try_for_each(|(model, batch)| sink(Item::Batch(model, batch)))
 }
 
 #[derive(Default)]
@@ -132,7 +147,7 @@ impl Columns {
 impl Table for JsonLines {
     fn survey(self: Box<Self>) -> Result<Survey> {
         let (mut columns, mut events) = (Columns::default(), 0);
-        self.for_each_event(|_, line| {
+        self.for_each_event(&mut |_, line| {
             events += 1;
             if is_sampled(events)
                 && let Ok(event) = JsonValue::parse(line, true)
@@ -144,16 +159,15 @@ impl Table for JsonLines {
         Ok(columns.evidence.into_iter().map(|(path, evidence)| (path, evidence.content())).collect())
     }
 
-    fn read(self: Box<Self>, schemas: &[Arc<Schema>], sink: &mut Sink) -> Result<()> {
-        let mut decoder = Decoder::new(schemas);
-        self.for_each_event(|number, line| match decoder.decode(line) {
-            Ok(event) => decoder.keep(event).map_or(Ok(()), |batch| sink(Item::Batch(event.model, batch))),
-            Err(refusal) => sink(Item::Refused(number, refusal)),
-        })?;
-        decoder.drain().try_for_each(|(model, batch)| sink(Item::Batch(model, batch)))
+    fn read(self: Box<Self>, schemas: &[Arc<Schema>], crew: &mut Crew) -> Result<()> {
+        if !self.is_by_line {
+            return decode(schemas, &mut crew.own, |each| self.for_each_event(each));
+        }
+        let (lines, opening) = (lines(self.text), self.opening.as_deref());
+        crew.run(|_, sink| decode(schemas, sink, |each| for_each_line(&lines, &mut opened(opening, each)))).map(drop)
     }
 
     fn messages(self: Box<Self>, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        self.for_each_event(|_, line| sink(line))
+        self.for_each_event(&mut |_, line| sink(line))
     }
 }

@@ -1,11 +1,14 @@
 //! Files of events, with a module for each format.
 
 mod arrow_table;
+mod crew;
 mod csv;
 mod json_lines;
+mod left_out;
 mod part;
 mod remote;
 mod search;
+mod stretches;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -14,13 +17,18 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
+use self::crew::{Crew, Helper, Queue, together};
+pub use self::left_out::LeftOut;
 use self::part::Part;
 pub use self::remote::{is_address, shown};
 use super::survey::{Content, Survey};
 use super::{Batch, Reason, Refusal, Schema};
 use crate::config::Role;
 
-type Opener = fn(&Part) -> Result<Box<dyn Table>>;
+type Opener = fn(&Part) -> Result<Box<dyn Table + '_>>;
+
+/// With this many files for each thread, each thread reads whole files.
+const MANY_FILES: usize = 8;
 
 const FORMATS: [(&[&str], Opener); 4] = [
     (&["parquet", "pq", "parq"], arrow_table::open_parquet),
@@ -41,13 +49,24 @@ pub type Sink<'a> = dyn FnMut(Item) -> Result<()> + 'a;
 
 trait Table {
     fn survey(self: Box<Self>) -> Result<Survey>;
-    fn read(self: Box<Self>, schemas: &[Arc<Schema>], sink: &mut Sink) -> Result<()>;
+    fn read(self: Box<Self>, schemas: &[Arc<Schema>], crew: &mut Crew) -> Result<()>;
     /// Gives each row as one JSON object.
     fn messages(self: Box<Self>, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
 }
 
 fn opener(extension: &str) -> Option<Opener> {
     FORMATS.iter().find(|(extensions, _)| extensions.contains(&extension)).map(|&(_, open)| open)
+}
+
+fn with_table(part: &Part, work: impl FnOnce(Box<dyn Table + '_>) -> Result<()>) -> Result<()> {
+    let open = || match part.extension()?.as_str() {
+        "xlsx" | "xls" | "ods" => bail!("it is a workbook; save its sheet as CSV"),
+        extension => opener(extension)
+            .context("it is not named as a file of rows: those end in .parquet, .csv, .jsonl or .arrow")?(
+            part
+        ),
+    };
+    open().and_then(work).with_context(|| part.name.clone())
 }
 
 /// The files that a path, a folder, a pattern or an address stands for, in the order of their names.
@@ -83,17 +102,8 @@ impl Dataset {
         Ok(())
     }
 
-    fn for_each_table(&self, mut work: impl FnMut(&Part, Box<dyn Table>) -> Result<()>) -> Result<()> {
-        self.parts.iter().try_for_each(|part| {
-            let open = || match part.extension()?.as_str() {
-                "xlsx" | "xls" | "ods" => bail!("it is a workbook; save its sheet as CSV"),
-                extension => opener(extension)
-                    .context("it is not named as a file of rows: those end in .parquet, .csv, .jsonl or .arrow")?(
-                    part
-                ),
-            };
-            open().and_then(|table| work(part, table)).with_context(|| part.name.clone())
-        })
+    fn for_each_table(&self, mut work: impl FnMut(&Part, Box<dyn Table + '_>) -> Result<()>) -> Result<()> {
+        self.parts.iter().try_for_each(|part| with_table(part, |table| work(part, table)))
     }
 
     /// The columns of all files. The first that has values in a column says what it holds.
@@ -112,27 +122,68 @@ impl Dataset {
         Ok(all)
     }
 
+    /// Adds to a refusal where to look.
+    fn locate(&self, part: &Part, schemas: &[Arc<Schema>], mut item: Item) -> Item {
+        if let Item::Refused(_, Refusal { reason, model, detail }) = &mut item {
+            let timed = model.filter(|_| *reason == Reason::BadTimestamp).map(|model| &schemas[model]);
+            let column = timed.map(|schema| format!("see `{}`", schema.path_of(Role::Timestamp)));
+            let file = (self.parts.len() > 1).then(|| format!("in {}", part.name));
+            *detail = [detail.take(), column, file].into_iter().flatten().reduce(|all, more| all + ", " + &more);
+        }
+        item
+    }
+
+    /// Gives the rows in their order.
     pub fn read(&self, schemas: &[Arc<Schema>], sink: &mut Sink) -> Result<()> {
         self.for_each_table(|part, table| {
-            table.read(schemas, &mut |mut item| {
-                if let Item::Refused(_, Refusal { reason, model, detail }) = &mut item {
-                    let timed = model.filter(|_| *reason == Reason::BadTimestamp).map(|model| &schemas[model]);
-                    let column = timed.map(|schema| format!("see `{}`", schema.path_of(Role::Timestamp)));
-                    let file = (self.parts.len() > 1).then(|| format!("in {}", part.name));
-                    *detail =
-                        [detail.take(), column, file].into_iter().flatten().reduce(|all, more| all + ", " + &more);
-                }
-                sink(item)
-            })
+            let own = Box::new(|item| sink(self.locate(part, schemas, item)));
+            table.read(schemas, &mut Crew { own, helpers: Vec::new() })
         })
+    }
+
+    /// Reads on a thread for each of `lanes`, and passes each batch to `add` with its thread's lane and its model. With
+    /// one lane, the rows come in their order.
+    pub fn read_in_lanes<L: Send>(
+        &self,
+        schemas: &[Arc<Schema>],
+        lanes: &mut [L],
+        add: impl Fn(&mut L, usize, Batch) -> Result<()> + Sync,
+    ) -> Result<LeftOut> {
+        let read = |file: usize, lanes: &mut [(&mut L, LeftOut)]| {
+            let (part, add) = (&self.parts[file], &add);
+            let mut sinks = lanes.iter_mut().map(|(lane, left_out)| -> Box<Helper> {
+                Box::new(move |item| {
+                    match self.locate(part, schemas, item) {
+                        Item::Batch(model, batch) => add(lane, model, batch)?,
+                        Item::Refused(row, refusal) => left_out.add(file, row, refusal),
+                    }
+                    Ok(())
+                })
+            });
+            let own = sinks.next().context("there is no thread to read on")?;
+            with_table(part, |table| table.read(schemas, &mut Crew { own, helpers: sinks.collect() }))
+        };
+        let mut lanes: Vec<_> = lanes.iter_mut().map(|lane| (lane, LeftOut::default())).collect();
+        let (files, are_many) = (Queue::new(0..self.parts.len()), self.parts.len() >= MANY_FILES * lanes.len());
+        let read_all = |lanes: &mut [_]| std::iter::from_fn(|| files.take()).try_for_each(|file| read(file, lanes));
+        // The lanes that do not join in on one file take files of their own.
+        let joint = if are_many { lanes.len().min(1) } else { lanes.len() };
+        let (joint, apart) = lanes.split_at_mut(joint);
+        together(apart, |_, lane| read_all(std::slice::from_mut(lane)), || read_all(joint))?;
+        Ok(lanes.into_iter().map(|(_, left_out)| left_out).fold(LeftOut::default(), LeftOut::and))
     }
 }
 
+/// The data set at a path, or an error that names the path.
+pub fn open(path: &Path) -> Result<Dataset> {
+    Dataset::open(path).with_context(|| shown(path))
+}
+
 pub fn read(path: &Path, schemas: &[Arc<Schema>], sink: &mut Sink) -> Result<()> {
-    Dataset::open(path).with_context(|| shown(path))?.read(schemas, sink)
+    open(path)?.read(schemas, sink)
 }
 
 /// Gives each row as one JSON object.
 pub fn messages(path: &Path, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    Dataset::open(path).with_context(|| shown(path))?.for_each_table(|_, table| table.messages(sink))
+    open(path)?.for_each_table(|_, table| table.messages(sink))
 }

@@ -28,7 +28,7 @@ pub struct Part {
 }
 
 /// A text whose start has been read.
-pub type Text = io::Chain<Cursor<Vec<u8>>, Box<dyn Read>>;
+pub type Text = io::Chain<Cursor<Vec<u8>>, Box<dyn Read + Send>>;
 
 /// The extension in lower case, without that of a compression.
 pub fn extension_of(name: &str) -> String {
@@ -67,7 +67,7 @@ impl Part {
     }
 
     /// Goes by the content, since `data.parquet.gzip` is pandas' name for a file that is compressed only within.
-    fn unpacked(&self) -> io::Result<Option<Box<dyn Read>>> {
+    fn unpacked(&self) -> io::Result<Option<Box<dyn Read + Send>>> {
         let (magic, file) = (self.magic()?, File::open(self.path())?);
         Ok(match magic {
             _ if magic.starts_with(GZIP_MAGIC) => Some(Box::new(flate2::read::MultiGzDecoder::new(file))),
@@ -90,7 +90,7 @@ impl Part {
             Some(unpacked) => unpacked,
             None => Box::new(File::open(self.path())?),
         };
-        let mut text: Box<dyn Read> =
+        let mut text: Box<dyn Read + Send> =
             Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
         let mut head = Vec::new();
         text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;

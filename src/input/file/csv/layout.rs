@@ -1,10 +1,9 @@
 //! Where a CSV file's table begins, and what separates its fields.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
 
 use anyhow::{Result, bail};
-use csv::{ByteRecord, Reader, ReaderBuilder};
+use csv::{ByteRecord, ReaderBuilder};
 
 use crate::input::value::{is_wrong_type, number_from_text};
 
@@ -26,8 +25,10 @@ pub struct Layout {
     pub sample: Vec<ByteRecord>,
 }
 
-pub fn reader<R: Read>(text: R, delimiter: u8) -> Reader<R> {
-    ReaderBuilder::new().flexible(true).has_headers(false).trim(csv::Trim::All).delimiter(delimiter).from_reader(text)
+pub fn reader(delimiter: u8) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder.flexible(true).has_headers(false).delimiter(delimiter);
+    builder
 }
 
 pub fn is_blank(row: &ByteRecord) -> bool {
@@ -68,8 +69,8 @@ fn find_header(rows: &[ByteRecord], width: usize) -> Option<usize> {
 impl Layout {
     pub fn of(head: &[u8]) -> Result<Self> {
         let split = |delimiter| {
-            let rows: Vec<_> =
-                reader(head, delimiter).into_byte_records().map_while(Result::ok).take(SAMPLED_ROWS).collect();
+            let reader = reader(delimiter).trim(csv::Trim::All).from_reader(head);
+            let rows: Vec<_> = reader.into_byte_records().map_while(Result::ok).take(SAMPLED_ROWS).collect();
             (delimiter, rows)
         };
         // A decimal comma splits rows evenly too, but it does not split the header.

@@ -1,104 +1,45 @@
 //! CSV as spreadsheets, pandas, R and Spark save it.
 
 mod layout;
+mod rows;
 mod spelling;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use csv::{ByteRecord, Reader};
+use csv::ByteRecord;
 use serde_json::Value;
 
-use self::layout::{Layout, is_blank};
+use self::layout::Layout;
+use self::rows::{Each, Form, Row, Sieve};
 use self::spelling::Spelling;
+use super::crew::Crew;
 use super::part::{Part, Text, head};
+use super::stretches::Stretches;
 use super::{Item, Sink, Table};
-use crate::input::rows::{Rows, Sign, Target};
+use crate::input::places::{Sign, Target};
+use crate::input::rows::Rows;
 use crate::input::survey::{Evidence, Survey, is_sampled};
 use crate::input::value::{Scalar, bounded_text};
 use crate::input::{Reason, Refusal, Schema};
 
-struct Csv {
-    name: String,
-    reader: Reader<Text>,
-    layout: Layout,
-    spelling: Spelling,
+struct Csv<'a> {
+    name: &'a str,
+    text: Text,
+    form: Form,
     /// The file's own columns, and then those that its folders stand for.
     columns: Vec<String>,
-    partition: Vec<String>,
 }
 
-/// A row of data, with a field for each column.
-#[derive(Clone, Copy)]
-struct Row<'a> {
-    record: &'a ByteRecord,
-    spelling: &'a Spelling,
-}
-
-impl<'a> Row<'a> {
-    #[inline]
-    fn field(self, column: usize) -> Cow<'a, [u8]> {
-        self.spelling.standard(column, &self.record[column])
-    }
-}
-
-pub(super) fn open(part: &Part) -> Result<Box<dyn Table>> {
+pub(super) fn open(part: &Part) -> Result<Box<dyn Table + '_>> {
     let text = part.text()?;
     let layout = Layout::of(head(&text))?;
     let spelling = Spelling::of(&layout, head(&text))?;
     let (more, partition): (Vec<_>, _) =
         part.partition.iter().filter(|(column, _)| !layout.header.contains(column)).cloned().unzip();
-    let (columns, reader) = ([layout.header.clone(), more].concat(), layout::reader(text, layout.delimiter));
-    Ok(Box::new(Csv { name: part.name.clone(), reader, layout, spelling, columns, partition }))
-}
-
-fn is_total(record: &ByteRecord) -> bool {
-    let is = |word: &str| record.get(0).is_some_and(|first| first.eq_ignore_ascii_case(word.as_bytes()));
-    ["total", "totals", "grand total", "sum"].into_iter().any(is)
-}
-
-impl Csv {
-    /// Gives each row of data, with its line number.
-    fn for_each_row(&mut self, mut each: impl FnMut(u64, Result<Row, Refusal>) -> Result<()>) -> Result<()> {
-        let (header, mut record, mut next) = (&self.layout.header, ByteRecord::new(), ByteRecord::new());
-        for _ in 0..self.layout.leading {
-            self.reader.read_byte_record(&mut record)?;
-        }
-        // Files that were joined end to end repeat their header.
-        let is_header = |record: &ByteRecord| header.iter().map(String::as_bytes).eq(record.iter().take(header.len()));
-        let mut advance = |record: &mut ByteRecord| loop {
-            let has_more = self.reader.read_byte_record(record)?;
-            let is_empty_value = header.len() == 1 && record.len() == 1;
-            if !has_more || ((is_empty_value || !is_blank(record)) && !is_header(record)) {
-                return anyhow::Ok(has_more);
-            }
-        };
-        let (mut has_more, mut totals, mut units) = (advance(&mut next)?, 0, self.layout.units);
-        while has_more {
-            std::mem::swap(&mut record, &mut next);
-            has_more = advance(&mut next)?;
-            totals += usize::from(is_total(&record));
-            let (line, width) = (record.position().map_or(0, csv::Position::line), header.len());
-            let fault = if !has_more && totals == 1 && is_total(&record) {
-                "it is a row of totals".to_owned()
-            } else if units.take_if(|units| *units == line).is_some() {
-                "it is a row of units".to_owned()
-            } else if record.len() < width || record.iter().skip(width).any(|extra| !extra.is_empty()) {
-                let hint =
-                    if record.as_slice().contains(&b'\n') { "; look for a quote that is not closed" } else { "" };
-                format!("it has {} fields and the header has {width}{hint}", record.len())
-            } else {
-                record.truncate(width);
-                record.extend(&self.partition);
-                each(line, Ok(Row { record: &record, spelling: &self.spelling }))?;
-                continue;
-            };
-            each(line, Err(Refusal::malformed(fault)))?;
-        }
-        Ok(())
-    }
+    let columns = [layout.header.clone(), more].concat();
+    Ok(Box::new(Csv { name: &part.name, text, form: Form { layout, spelling, partition }, columns }))
 }
 
 /// A model's rows, and where each column of the file goes in them.
@@ -151,10 +92,56 @@ struct Strays {
     first: String,
 }
 
-impl Table for Csv {
-    fn survey(mut self: Box<Self>) -> Result<Survey> {
+/// One thread's rows on their way into batches.
+struct Batches {
+    destinations: Vec<Destination>,
+    /// By column.
+    strays: BTreeMap<usize, Strays>,
+}
+
+impl Batches {
+    fn add(&mut self, line: u64, row: Row) -> Result<Option<Item>, Refusal> {
+        let model = route(&self.destinations, row.record)?;
+        let Destination { rows, targets, sign, .. } = &mut self.destinations[model];
+        let is_garbled = |&(column, _): &(usize, Target)| std::str::from_utf8(&row.record[column]).is_err();
+        if !row.record.as_slice().is_ascii() && targets.iter().any(is_garbled) {
+            return Err(Refusal::malformed("it is not UTF-8; save the file as \"CSV UTF-8\"").of_model(model));
+        }
+        rows.begin();
+        for &(column, target) in &*targets {
+            if let Target::Number(cell) = target
+                && let Some(number) = row.plain_number(column)
+            {
+                rows.put_number(cell, number);
+                continue;
+            }
+            rows.put(target, Scalar::Text(&row.field(column)));
+            if rows.has_wrong_type(target) {
+                let first = || Strays { count: 0, line, first: bounded_text(&row.record[column]).into_owned() };
+                self.strays.entry(column).or_insert_with(first).count += 1;
+            }
+        }
+        rows.keep(rows.vet(*sign).map_err(|reason| Refusal::from(reason).of_model(model))?);
+        Ok(rows.is_full().then(|| Item::Batch(model, rows.finish())))
+    }
+
+    fn feeding(&mut self, sink: &mut Sink) -> impl Each {
+        move |line, row: Result<Row, Refusal>| match row.and_then(|row| self.add(line, row)) {
+            Ok(full) => full.map_or(Ok(()), &mut *sink),
+            Err(refusal) => sink(Item::Refused(line, refusal)),
+        }
+    }
+
+    fn drain(&mut self, sink: &mut Sink) -> Result<()> {
+        let mut unfinished = self.destinations.iter_mut().enumerate().filter(|(_, to)| !to.rows.is_empty());
+        unfinished.try_for_each(|(model, to)| sink(Item::Batch(model, to.rows.finish())))
+    }
+}
+
+impl Table for Csv<'_> {
+    fn survey(self: Box<Self>) -> Result<Survey> {
         let mut evidence: Vec<Evidence> = self.columns.iter().map(|_| Evidence::default()).collect();
-        self.for_each_row(|line, row| {
+        self.form.for_each_row(self.text, |line, row: Result<Row, Refusal>| {
             if let Some(row) = row.ok().filter(|_| is_sampled(line as usize)) {
                 evidence.iter_mut().enumerate().for_each(|(column, seen)| seen.see_untyped(&row.field(column)));
             }
@@ -163,54 +150,47 @@ impl Table for Csv {
         Ok(self.columns.into_iter().zip(evidence.iter().map(Evidence::content)).collect())
     }
 
-    fn read(mut self: Box<Self>, schemas: &[Arc<Schema>], sink: &mut Sink) -> Result<()> {
-        if let titles @ 1.. = self.layout.titles {
-            let first = self.columns.iter().find(|name| !name.is_empty()).map_or("", String::as_str);
+    fn read(self: Box<Self>, schemas: &[Arc<Schema>], crew: &mut Crew) -> Result<()> {
+        let Self { name, text, form, columns } = *self;
+        if let titles @ 1.. = form.layout.titles {
+            let first = columns.iter().find(|name| !name.is_empty()).map_or("", String::as_str);
             tracing::warn!(
-                "{}: the header is the row that begins with `{first}`; lines above it left out: {titles}",
-                self.name
+                "{name}: the header is the row that begins with `{first}`; lines above it left out: {titles}"
             );
         }
-        let mut destinations: Vec<_> = schemas.iter().map(|schema| Destination::new(schema, &self.columns)).collect();
-        let mut strays = BTreeMap::new();
-        let mut add = |line: u64, row: Row| -> Result<Option<Item>, Refusal> {
-            let model = route(&destinations, row.record)?;
-            let Destination { rows, targets, sign, .. } = &mut destinations[model];
-            let is_garbled = |&(column, _): &(usize, Target)| std::str::from_utf8(&row.record[column]).is_err();
-            if !row.record.as_slice().is_ascii() && targets.iter().any(is_garbled) {
-                return Err(Refusal::malformed("it is not UTF-8; save the file as \"CSV UTF-8\"").of_model(model));
+        let stretches = Stretches::new(text, usize::MAX, |text| form.whole_rows(text));
+        let threads = crew.run(|_, sink| {
+            let destinations = schemas.iter().map(|schema| Destination::new(schema, &columns)).collect();
+            let (mut batches, mut sieve) = (Batches { destinations, strays: BTreeMap::new() }, Sieve::new(&form));
+            let mut buffer = Vec::new();
+            while let Some(stretch) = stretches.take(&mut buffer)? {
+                sieve.sift(stretch.bytes, stretch.index, stretch.line, &mut batches.feeding(sink))?;
             }
-            rows.begin();
-            for &(column, target) in &*targets {
-                rows.put(target, Scalar::Text(&row.field(column)));
-                if rows.has_wrong_type(target) {
-                    let first = || Strays { count: 0, line, first: bounded_text(&row.record[column]).into_owned() };
-                    strays.entry(column).or_insert_with(first).count += 1;
-                }
-            }
-            rows.keep(rows.vet(*sign).map_err(|reason| Refusal::from(reason).of_model(model))?);
-            Ok(rows.is_full().then(|| Item::Batch(model, rows.finish())))
-        };
-        self.for_each_row(|line, row| match row.and_then(|row| add(line, row)) {
-            Ok(full) => full.map_or(Ok(()), &mut *sink),
-            Err(refusal) => sink(Item::Refused(line, refusal)),
+            Ok((sieve, batches))
         })?;
-        for (column, Strays { count, line, first }) in strays {
+        let (totals, mut strays) = (Sieve::holder_of_totals(threads.iter().map(|(sieve, _)| sieve)), Vec::new());
+        for (thread, (mut sieve, mut batches)) in threads.into_iter().enumerate() {
+            sieve.finish(totals == Some(thread), &mut batches.feeding(&mut crew.own))?;
+            batches.drain(&mut crew.own)?;
+            strays.extend(batches.strays);
+        }
+        strays.sort_by_key(|(column, strays)| (*column, strays.line));
+        for of_column in strays.chunk_by(|a, b| a.0 == b.0) {
+            let (column, Strays { line, first, .. }) = &of_column[0];
             tracing::warn!(
-                "{}:{line}: {first:?} in {:?} is not a number, and counts as a value of the wrong type ({count} in all); \
+                "{name}:{line}: {first:?} in {:?} is not a number, and counts as a value of the wrong type ({} in all); \
                  write plain numbers, without units",
-                self.name,
-                self.columns[column]
+                columns[*column],
+                of_column.iter().map(|(_, strays)| strays.count).sum::<u64>()
             );
         }
-        let mut unfinished = destinations.iter_mut().enumerate().filter(|(_, to)| !to.rows.is_empty());
-        unfinished.try_for_each(|(model, to)| sink(Item::Batch(model, to.rows.finish())))
+        Ok(())
     }
 
-    fn messages(mut self: Box<Self>, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    fn messages(self: Box<Self>, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let named = self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty());
         let keys: Vec<_> = named.map(|(column, name)| (column, Value::from(name.as_str()).to_string())).collect();
-        self.for_each_row(|line, row| match row {
+        self.form.for_each_row(self.text, |line, row: Result<Row, Refusal>| match row {
             Ok(row) => {
                 let entries: Vec<_> =
                     keys.iter().map(|(column, key)| format!("{key}:{}", as_json(&row.field(*column)))).collect();

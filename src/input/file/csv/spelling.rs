@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use anyhow::{Result, bail};
 
 use super::layout::Layout;
+use crate::input::json;
 
 /// What Excel, pandas and databases write for a missing value, and what nobody names a category.
 const MISSING: [&[u8]; 6] = [b"#N/A", b"<NA>", b"NaN", b"NaT", b"NULL", b"\\N"];
@@ -81,6 +82,12 @@ impl Spelling {
         let has = |text: &str| memchr::memmem::find(head, text.as_bytes()).is_some();
         let is_quoted = layout.header.last().is_some_and(|name| has(&format!("\"{name}\"")));
         Ok(Self { decimals, is_na_missing: is_quoted && !has("\"NA\"") })
+    }
+
+    /// The value of a field that is a number and needs no rewriting.
+    #[inline(always)]
+    pub fn plain_number(&self, column: usize, field: &[u8]) -> Option<f64> {
+        if self.decimals.get(column) == Some(&Some(Decimal::Comma)) { None } else { json::number(field) }
     }
 
     /// The field as the rest of driftline spells it.
