@@ -41,6 +41,22 @@ impl Answers {
         let answer = &self.answers[row as usize * self.width..][..self.width];
         (!answer[0].is_nan()).then(|| (answer, &self.beliefs[row as usize * self.belief_width..][..self.belief_width]))
     }
+
+    /// Gives `each` the answer and the beliefs of those of `rows` that have a usable prediction.
+    #[inline(always)]
+    pub(super) fn for_each(&self, rows: &[u32], mut each: impl FnMut(&[f64], &[f64])) {
+        const BINARY: usize = BEFORE_SCORES + 2;
+        if (self.width, self.belief_width) != (BINARY, 2) {
+            return rows.iter().filter_map(|&row| self.row(row)).for_each(|(answer, beliefs)| each(answer, beliefs));
+        }
+        // With the lengths known, the loops over the classes fall away.
+        let (answers, beliefs) = (self.answers.as_chunks::<BINARY>().0, self.beliefs.as_chunks::<2>().0);
+        for &row in rows {
+            if !answers[row as usize][0].is_nan() {
+                each(&answers[row as usize], &beliefs[row as usize]);
+            }
+        }
+    }
 }
 
 /// The floor of a belief whose logarithm is taken, so that the features can overrule a score of 0.

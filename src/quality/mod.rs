@@ -105,12 +105,16 @@ impl Scorecard {
     /// Adds the estimates of some rows to a slice of a summary of events.
     pub fn add_estimates(&self, answers: &Answers, rows: &[u32], slice: &mut [i64]) {
         let Some(place) = self.estimated else { return };
-        for (answer, beliefs) in rows.iter().filter_map(|&row| answers.row(row)) {
-            match &self.card {
-                Card::Classes(card) => card.add_believed(answer, beliefs, place, slice),
-                Card::Errors(card) => card.add_believed(beliefs, &mut slice[place.common..]),
-                Card::Ranks(_) => {}
+        match &self.card {
+            Card::Classes(card) => answers.for_each(
+                rows,
+                #[inline(always)]
+                |answer, beliefs| card.add_believed(answer, beliefs, place, slice),
+            ),
+            Card::Errors(card) => {
+                answers.for_each(rows, |_, beliefs| card.add_believed(beliefs, &mut slice[place.common..]))
             }
+            Card::Ranks(_) => {}
         }
     }
 
