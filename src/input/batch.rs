@@ -35,6 +35,25 @@ impl Categories {
         dictionary.finish(codes)
     }
 
+    /// The same for rows that are indexes into `texts`.
+    pub(super) fn keyed(missing: &[String], keys: &UInt32Array, texts: &StringArray) -> Self {
+        const UNMET: u32 = u32::MAX;
+        let (mut dictionary, mut known) = (Dictionary::new(missing), vec![UNMET; texts.len()]);
+        let mut code = |key: u32| match known.get_mut(key as usize) {
+            Some(code) if *code != UNMET => *code,
+            Some(code) if texts.is_valid(key as usize) => {
+                *code = dictionary.look_up(texts.value(key as usize).as_bytes());
+                *code
+            }
+            _ => MISSING_CODE,
+        };
+        let codes = match keys.null_count() {
+            0 => keys.values().iter().map(|&key| code(key)).collect(),
+            _ => keys.iter().map(|key| key.map_or(MISSING_CODE, &mut code)).collect(),
+        };
+        dictionary.finish(codes)
+    }
+
     pub fn name(&self, code: u32) -> Option<&str> {
         self.names.is_valid(code as usize).then(|| self.names.value(code as usize))
     }

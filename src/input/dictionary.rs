@@ -43,7 +43,7 @@ impl Dictionary {
     }
 
     #[inline(never)]
-    fn look_up(&mut self, text: &[u8]) -> u32 {
+    pub fn look_up(&mut self, text: &[u8]) -> u32 {
         if text.is_empty() {
             return MISSING_CODE;
         }

@@ -8,8 +8,8 @@ use arrow::array::{
     Array, ArrayRef, AsArray, Float64Array, ListArray, MapArray, RecordBatch, StringArray, UInt32Array, make_array,
 };
 use arrow::buffer::{NullBuffer, ScalarBuffer};
-use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, TimeUnit};
+use arrow::compute::{CastOptions, cast, cast_with_options, take};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, TimeUnit, UInt32Type};
 use arrow::json::LineDelimitedWriter;
 use foldhash::HashMap;
 
@@ -209,7 +209,25 @@ fn numbers(array: &ArrayRef) -> ScalarBuffer<f64> {
     }
 }
 
+/// A column that has few different values, as each row's index into their texts.
+fn keyed(array: &ArrayRef) -> Option<(UInt32Array, StringArray)> {
+    const LARGEST_CODE: u32 = 255;
+    let indexes = |keys: &dyn Array| {
+        let strictly = CastOptions { safe: false, ..CastOptions::default() };
+        Some(cast_with_options(keys, &DataType::UInt32, &strictly).ok()?.as_primitive::<UInt32Type>().clone())
+    };
+    if let Some(dictionary) = array.as_any_dictionary_opt() {
+        return Some((indexes(dictionary.keys())?, as_text(dictionary.values())?));
+    }
+    let codes = indexes(Some(array).filter(|array| array.data_type().is_integer())?)?;
+    let largest = arrow::compute::max(&codes).filter(|&largest| largest <= LARGEST_CODE)?;
+    Some((codes, as_text(&UInt32Array::from_iter_values(0..=largest))?))
+}
+
 fn categories(array: &ArrayRef, missing: &[String]) -> Categories {
+    if let Some((keys, texts)) = keyed(array) {
+        return Categories::keyed(missing, &keys, &texts);
+    }
     let is_floating = array.data_type().is_floating();
     let is_nan = |text: &&str| is_floating && *text == "NaN";
     match as_text(array) {

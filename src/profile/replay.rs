@@ -122,6 +122,7 @@ struct Replay<'a> {
 }
 
 /// The reference less some of its panes.
+#[derive(Clone)]
 struct Rest {
     overall: Vec<i64>,
     tables: BTreeMap<Grain, Table>,
@@ -129,6 +130,9 @@ struct Rest {
 
 impl Rest {
     fn add(&mut self, panes: &[Pane], times: i64) {
+        if self.tables.is_empty() {
+            return panes.iter().for_each(|pane| pane.cells.add_to(&mut self.overall, times));
+        }
         for pane in panes {
             let cells = pane.cells.unpack(self.overall.len());
             let phases = self.tables.iter_mut().map(|(grain, table)| &mut table[grain.phase(pane.hour)]);
@@ -176,16 +180,17 @@ impl Replay<'_> {
         (length / self.pane / 2).max(self.length() / self.pane / MOST_WINDOWS).max(1) * self.pane
     }
 
-    /// Gives `each` every window's cells, and what each cycle expects of them.
+    /// Gives `each` every window's cells, and what each cycle expects of them. `rest` begins as the whole.
     fn windows(
         &self,
         length: Millis,
         cycles: &BTreeSet<Option<Cycle>>,
+        mut rest: Rest,
         mut each: impl FnMut(&[f64], &BTreeMap<Option<Cycle>, Vec<f64>>),
     ) {
         let block = if self.length() + HOUR >= 2 * DAY { DAY } else { (self.length() / 8).max(self.pane) };
         let block_start = |time: Millis| time - (time - self.span.start) % block;
-        let (mut rest, mut sums) = (self.whole(cycles), vec![0; self.cells]);
+        let mut sums = vec![0; self.cells];
         let (all_rows, mut held_out, mut inside) = (rest.overall[0], 0..0, 0..0);
         for start in (self.span.start..=self.span.end - length).step_by(self.stride(length) as usize) {
             let window = self.between(start, start + length);
@@ -226,7 +231,8 @@ impl Replay<'_> {
             .max(1)
             * self.pane;
         if candidates.len() > 1 {
-            self.windows(length, &candidates.iter().copied().collect(), |window, usual| {
+            let cycles = candidates.iter().copied().collect();
+            self.windows(length, &cycles, self.whole(&cycles), |window, usual| {
                 for ((&(signal, _), squares), windows) in self.signals.iter().zip(&mut squares).zip(&mut windows) {
                     let readings: Option<Vec<_>> =
                         candidates.iter().map(|cycle| signal.measure.read(window, &usual[cycle])).collect();
@@ -258,13 +264,13 @@ impl Replay<'_> {
             .collect()
     }
 
-    fn variation(&self, length: Millis, cycles: &[Option<Cycle>]) -> Vec<Option<Variation>> {
+    fn variation(&self, length: Millis, cycles: &[Option<Cycle>], all: &Rest) -> Vec<Option<Variation>> {
         let mut errors = vec![Errors::default(); self.signals.len()];
         let stride = self.stride(length);
         // The largest of this many noisy windows is expected to reach about this far by chance.
         let chance = (2.0 * ((self.length() / stride).max(2) as f64).ln()).sqrt() + 0.7;
         if 3 * length <= self.length() {
-            self.windows(length, &cycles.iter().copied().collect(), |window, usual| {
+            self.windows(length, &cycles.iter().copied().collect(), all.clone(), |window, usual| {
                 for ((&(signal, inflation), cycle), errors) in self.signals.iter().zip(cycles).zip(&mut errors) {
                     let Some(reading) = signal
                         .measure
@@ -306,7 +312,9 @@ impl Replay<'_> {
         let own = self.signals.iter().zip(self.choose_cycles());
         let cycles: Vec<_> =
             own.map(|((signal, _), own)| own.max(inherited(signal).and_then(|nature| nature.cycle))).collect();
-        let by_window: Vec<_> = recipe.windows.par_iter().map(|window| self.variation(window.0, &cycles)).collect();
+        let all = self.whole(&cycles.iter().copied().collect());
+        let by_window: Vec<_> =
+            recipe.windows.par_iter().map(|window| self.variation(window.0, &cycles, &all)).collect();
         let mut natures = BTreeMap::new();
         for (index, (&(signal, _), &cycle)) in self.signals.iter().zip(&cycles).enumerate() {
             // A window that the reference cannot fill takes the variation of the nearest shorter one that it can.
@@ -337,7 +345,6 @@ impl Replay<'_> {
             own.variation.iter_mut().zip(&mean.variation).for_each(|(own, least)| *own = own.at_least(*least));
         }
         let pack = |table: Table| table.iter().map(|cells| Packed::new(cells, Unseen::default())).collect();
-        let tables = self.whole(&cycles.into_iter().collect()).tables;
-        Baseline { tables: tables.into_iter().map(|(grain, table)| (grain, pack(table))).collect(), natures }
+        Baseline { tables: all.tables.into_iter().map(|(grain, table)| (grain, pack(table))).collect(), natures }
     }
 }

@@ -123,7 +123,7 @@ fn any_number_of_threads_gives_the_same_results_and_words() {
         (words, project.read("results.jsonl"))
     };
     let (_, results) = outputs("all.jsonl", 1);
-    let breaks = |row: &Row| if row.note.len() % 7 == 0 { 1 } else { 1 + row.note.matches('\n').count() };
+    let breaks = |row: &Row| if row.note.len().is_multiple_of(7) { 1 } else { 1 + row.note.matches('\n').count() };
     let csv_line = 2 + table[..BAD_ROWS[0]].iter().map(breaks).sum::<usize>();
     for (file, first) in [("all.jsonl", 4322), ("all.csv", csv_line), ("all.parquet", 4322), ("parts", 322)] {
         let (words, own_results) = outputs(file, 1);

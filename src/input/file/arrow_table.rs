@@ -15,7 +15,7 @@ use parquet::basic::Type as PhysicalType;
 use super::crew::{Crew, Queue};
 use super::part::Part;
 use super::{Item, Sink, Table};
-use crate::input::places::Places;
+use crate::input::places::{Places, Target};
 use crate::input::rows::Rows;
 use crate::input::survey::{Content, Evidence, Survey};
 use crate::input::table::{self, Leaves};
@@ -37,12 +37,12 @@ enum Source {
 
 pub(super) fn open_parquet(part: &Part) -> Result<Box<dyn Table + '_>> {
     let file = part.seekable()?;
-    let metadata = with_wide_times(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?)?;
+    let metadata = with_wide_times(&ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?)?;
     Ok(Box::new(ArrowTable { part, source: Source::Parquet(file, metadata) }))
 }
 
 /// Reads Spark's 96-bit times as microseconds. As nanoseconds, a year such as 9999 would wrap around to 1816.
-fn with_wide_times(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
+fn with_wide_times(metadata: &ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
     let roots = metadata.parquet_schema().root_schema().get_fields();
     let widen = |(field, root): (&Arc<Field>, &Arc<parquet::schema::types::Type>)| match field.data_type() {
         DataType::Timestamp(_, zone) if root.is_primitive() && root.get_physical_type() == PhysicalType::INT96 => {
@@ -50,10 +50,30 @@ fn with_wide_times(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata>
         }
         _ => Field::clone(field),
     };
-    let schema =
-        arrow::datatypes::Schema::new(metadata.schema().fields().iter().zip(roots).map(widen).collect::<Vec<_>>());
+    retyped(metadata, metadata.schema().fields().iter().zip(roots).map(widen).collect())
+}
+
+/// Reads the texts that are wanted as categories as Parquet stores them: each different one once.
+fn with_dictionaries(metadata: &ArrowReaderMetadata, places: &[Places]) -> Result<ArrowReaderMetadata> {
+    fn retype(field: &Field, path: &str, places: &[Places]) -> Field {
+        let mut wanted = places.iter().filter_map(|places| places.get(path.as_bytes()));
+        let is_category = wanted.any(|place| matches!(place.target, Target::Category { .. } | Target::Model));
+        let child = |child: &Arc<Field>| retype(child, &format!("{path}.{}", child.name()), places);
+        field.clone().with_data_type(match field.data_type() {
+            DataType::Struct(children) => DataType::Struct(children.iter().map(child).collect()),
+            text if text.is_string() && is_category => {
+                DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
+            }
+            other => other.clone(),
+        })
+    }
+    retyped(metadata, metadata.schema().fields().iter().map(|field| retype(field, field.name(), places)).collect())
+}
+
+fn retyped(metadata: &ArrowReaderMetadata, fields: Vec<Field>) -> Result<ArrowReaderMetadata> {
+    let schema = arrow::datatypes::Schema::new(fields);
     if schema.fields() == metadata.schema().fields() {
-        return Ok(metadata);
+        return Ok(metadata.clone());
     }
     Ok(ArrowReaderMetadata::try_new(
         metadata.metadata().clone(),
@@ -197,7 +217,8 @@ impl Table for ArrowTable<'_> {
                 let is_wanted = |name: &str| places.iter().any(|places| places.contains_key(name.as_bytes()));
                 let roots = metadata.schema().fields().iter().enumerate().filter(|(_, field)| is_wanted(field.name()));
                 let mask = ProjectionMask::roots(metadata.parquet_schema(), roots.map(|(index, _)| index));
-                let threads = crew.size();
+                // Bytes that the file's own Arrow schema calls text cannot be read so.
+                let (metadata, threads) = (with_dictionaries(&metadata, &places).unwrap_or(metadata), crew.size());
                 crew.run(|thread, sink| {
                     // The clones of a file would share their position in it.
                     let file = if thread == 0 { file.try_clone() } else { self.part.seekable() }?;

@@ -1,6 +1,6 @@
 //! JSON files: an event on each line, one array of events, or indented objects one after another.
 
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -60,8 +60,18 @@ fn opened(opening: Option<&str>, each: &mut Each) -> impl FnMut(u64, &[u8]) -> R
 fn for_each_item(text: Text, each: &mut Each) -> Result<()> {
     let (mut item, mut line, mut first_line) = (Vec::new(), 1, 1);
     let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);
-    for byte in BufReader::new(text).bytes() {
-        let byte = byte?;
+    let mut text = BufReader::with_capacity(256 << 10, text);
+    while let buffer @ &[byte, ..] = text.fill_buf()? {
+        // Within a value, only the number of quotes matters up to the next bracket, escape or line break.
+        let is_plain = |byte: &&u8| !matches!(byte, b'{' | b'}' | b'[' | b']' | b'\\' | b'\n' | b'\r');
+        let plain = if depth > 0 && !escaped { buffer.iter().take_while(is_plain).count() } else { 0 };
+        if plain > 0 {
+            in_text ^= memchr::memchr_iter(b'"', &buffer[..plain]).count() % 2 == 1;
+            item.extend_from_slice(&buffer[..if item.len() <= EVENT_BYTES { plain } else { 0 }]);
+            text.consume(plain);
+            continue;
+        }
+        text.consume(1);
         line += u64::from(byte == b'\n');
         if depth == 0 && !in_text && (byte.is_ascii_whitespace() || matches!(byte, b'[' | b']' | b',')) {
             if !item.is_empty() {

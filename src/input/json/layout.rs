@@ -85,12 +85,15 @@ impl Step {
 
     #[inline(always)]
     fn strip<'a>(&self, scanner: impl Scanner, text: &'a [u8]) -> Option<&'a [u8]> {
-        match text.first_chunk() {
-            Some(&head) if self.bytes.len() <= 16 => {
-                scanner.agree(head, self.head, self.mask).then(|| &text[self.bytes.len()..])
-            }
-            _ => text.strip_prefix(&*self.bytes),
+        let Some(head) = text.first_chunk().filter(|_| self.bytes.len() <= 16) else {
+            return text.strip_prefix(&*self.bytes);
+        };
+        if !scanner.agree(head, &self.head, &self.mask) {
+            // As a branch, reading on need not wait for the comparison.
+            std::hint::cold_path();
+            return None;
         }
+        Some(&text[self.bytes.len()..])
     }
 }
 

@@ -23,7 +23,7 @@ pub trait Scanner: Copy {
     /// The content of the string, if that is ASCII without escapes.
     fn string(self, text: &[u8]) -> Option<&[u8]>;
     /// Whether two words agree in the bits of `mask`.
-    fn agree(self, a: [u8; 16], b: [u8; 16], mask: [u8; 16]) -> bool;
+    fn agree(self, a: &[u8; 16], b: &[u8; 16], mask: &[u8; 16]) -> bool;
 }
 
 /// The scanner of any processor.
@@ -107,7 +107,7 @@ impl Scanner for Portable {
     }
 
     #[inline(always)]
-    fn agree(self, a: [u8; 16], b: [u8; 16], mask: [u8; 16]) -> bool {
-        (u128::from_ne_bytes(a) ^ u128::from_ne_bytes(b)) & u128::from_ne_bytes(mask) == 0
+    fn agree(self, a: &[u8; 16], b: &[u8; 16], mask: &[u8; 16]) -> bool {
+        (u128::from_ne_bytes(*a) ^ u128::from_ne_bytes(*b)) & u128::from_ne_bytes(*mask) == 0
     }
 }

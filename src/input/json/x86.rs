@@ -69,26 +69,33 @@ fn all(byte: u8) -> __m128i {
     cast([byte; 16])
 }
 
+/// By way of one integer, for the compiler may take an array apart and load it byte by byte.
+#[inline(always)]
+fn load(bytes: &[u8; 16]) -> __m128i {
+    cast(u128::from_ne_bytes(*bytes))
+}
+
 impl Scanner for V3 {
     /// Takes up to fifteen characters without an exponent. So few digits are exact, and one division rounds correctly.
     #[inline(always)]
     fn number(self, text: &[u8]) -> Option<(f64, usize)> {
         let (Self { sse2, ssse3, sse4_1, .. }, head) = (self, text.first_chunk::<16>()?);
-        let bytes: __m128i = cast(*head);
+        let bytes = load(head);
         // Bytes compare as signed, so the range from `-` to `9` is moved to the very bottom.
         let moved = sse2._mm_add_epi8(bytes, all(0x80 - b'-'));
         let others = sse2._mm_movemask_epi8(sse2._mm_cmpgt_epi8(moved, all(0x80 + (b'9' - b'-'))));
         let points = sse2._mm_movemask_epi8(sse2._mm_cmpeq_epi8(bytes, all(b'.')));
+        let is_negative = sse2._mm_movemask_epi8(sse2._mm_cmpeq_epi8(bytes, all(b'-'))) & 1 == 1;
         let (point, end) = ((points | others).trailing_zeros() as usize, others.trailing_zeros() as usize);
         if *head.get(end)? | 0x20 == b'e' {
             return None;
         }
-        let pattern = &PATTERNS[pattern_index(head[0] == b'-', point, end) % PATTERNS.len()];
-        let excess = sse2._mm_subs_epu8(sse2._mm_sub_epi8(bytes, cast(pattern.lowest)), cast(pattern.leeway));
+        let pattern = &PATTERNS[pattern_index(is_negative, point, end) % PATTERNS.len()];
+        let excess = sse2._mm_subs_epu8(sse2._mm_sub_epi8(bytes, load(&pattern.lowest)), load(&pattern.leeway));
         if sse4_1._mm_testz_si128(excess, excess) == 0 {
             return None;
         }
-        let digits = ssse3._mm_shuffle_epi8(sse2._mm_and_si128(bytes, all(0x0f)), cast(pattern.digits));
+        let digits = ssse3._mm_shuffle_epi8(sse2._mm_and_si128(bytes, all(0x0f)), load(&pattern.digits));
         let pairs = ssse3._mm_maddubs_epi16(digits, cast([[10_u8, 1]; 8]));
         let quads = sse2._mm_madd_epi16(pairs, cast([[100_i16, 1]; 4]));
         let halves = sse2._mm_madd_epi16(sse4_1._mm_packus_epi32(quads, quads), cast([[10_000_i16, 1]; 4]));
@@ -100,7 +107,7 @@ impl Scanner for V3 {
     fn string(self, text: &[u8]) -> Option<&[u8]> {
         let (sse2, content, mut at) = (self.sse2, text.strip_prefix(b"\"")?, 0);
         loop {
-            let bytes: __m128i = cast(*content.get(at..)?.first_chunk::<16>()?);
+            let bytes = load(content.get(at..)?.first_chunk::<16>()?);
             let marks =
                 sse2._mm_or_si128(sse2._mm_cmpeq_epi8(bytes, all(b'"')), sse2._mm_cmpeq_epi8(bytes, all(b'\\')));
             // As signed bytes, those beyond ASCII are below a space too.
@@ -114,8 +121,8 @@ impl Scanner for V3 {
     }
 
     #[inline(always)]
-    fn agree(self, a: [u8; 16], b: [u8; 16], mask: [u8; 16]) -> bool {
-        self.sse4_1._mm_testz_si128(self.sse2._mm_xor_si128(cast(a), cast(b)), cast(mask)) == 1
+    fn agree(self, a: &[u8; 16], b: &[u8; 16], mask: &[u8; 16]) -> bool {
+        self.sse4_1._mm_testz_si128(self.sse2._mm_xor_si128(load(a), load(b)), load(mask)) == 1
     }
 }
 
