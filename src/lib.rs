@@ -15,6 +15,7 @@ pub mod input;
 pub mod join;
 pub mod judge;
 pub mod kafka;
+mod lenient_json;
 pub mod limits;
 pub mod output;
 pub mod profile;

@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use crate::codec::stable_hash;
 use crate::config::{AnchorConfig, BadSetting, ModelConfig, Role, nearest};
-use crate::endpoint::{Row, parse_leniently};
+use crate::endpoint::Row;
 use crate::input::Input;
 use crate::input::file::{self, Dataset, is_address, shown};
 use crate::input::survey::{Content, Survey, is_row_index, key_in};
 use crate::input::value::{boolean, is_wrong_type, number_from_text};
+use crate::lenient_json;
 
 const MOST_ROWS: usize = 10_000;
 const MOST_BYTES: usize = 64 << 20;
@@ -49,7 +50,7 @@ fn read_rows(model: &ModelConfig, config: &AnchorConfig) -> Result<(Survey, Vec<
     let (mut rows, mut seen, mut bytes) = (Vec::new(), 0, 0);
     file::messages(&config.data, &mut |json| {
         seen += 1;
-        let row = parse_leniently(json).filter(Value::is_object);
+        let row = lenient_json::parse(json).filter(Value::is_object);
         let mut fields = Fields::new();
         flatten(String::new(), row.with_context(|| format!("row {seen} is not a JSON object"))?, &mut fields);
         let name = role_in(model, &fields, Role::Model).map(super::outputs::text);

@@ -40,10 +40,8 @@ fn settings_of(model: &ModelConfig) -> Result<&AnchorConfig, BadSetting> {
 
 impl Probe {
     fn new(model: &ModelConfig, config: &AnchorConfig) -> Result<Self> {
-        let endpoint = Endpoint::new(&config.endpoint).map_err(|error| match error.downcast::<BadSetting>() {
-            Ok(bad) => BadSetting::new(format!("anchor.endpoint.{}", bad.key), bad.problem).into(),
-            Err(other) => other,
-        })?;
+        let endpoint =
+            Endpoint::new(&config.endpoint).map_err(|error| BadSetting::found_under(error, "anchor.endpoint"))?;
         Ok(Self { data: Data::read(model, config)?, endpoint })
     }
 

@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 
 pub use self::failure::Failure;
 use self::request::Plan;
-pub use self::response::{Output, parse_leniently};
+pub use self::response::Output;
 use crate::config::{BadSetting, EndpointConfig, Protocol};
 
 const ANSWER_BYTES: usize = 32 << 20;

@@ -1,9 +1,9 @@
 //! The body of an answer as one output for each row. No problem quotes the answer.
 
-use jiter::JsonValue;
 use serde_json::Value;
 
 use crate::config::{EndpointConfig, Protocol};
+use crate::lenient_json;
 
 /// The key of the answers of KServe's v1 and MLflow, and the name of their one output when it has no other.
 const PREDICTIONS: &str = "predictions";
@@ -24,24 +24,6 @@ pub struct Output {
 struct Column {
     name: String,
     values: Vec<Value>,
-}
-
-/// JSON as Python writes it: `NaN` becomes null, and `Infinity` a text.
-pub fn parse_leniently(json: &[u8]) -> Option<Value> {
-    fn convert(value: &JsonValue) -> Value {
-        match value {
-            JsonValue::Null => Value::Null,
-            JsonValue::Bool(truth) => (*truth).into(),
-            JsonValue::Int(number) => (*number).into(),
-            JsonValue::Float(f64::INFINITY) => "Infinity".into(),
-            JsonValue::Float(f64::NEG_INFINITY) => "-Infinity".into(),
-            JsonValue::Float(number) => (*number).into(),
-            JsonValue::Str(text) => text.as_ref().into(),
-            JsonValue::Array(items) => items.iter().map(convert).collect(),
-            JsonValue::Object(entries) => entries.iter().map(|(key, value)| (key.as_ref(), convert(value))).collect(),
-        }
-    }
-    serde_json::from_slice(json).ok().or_else(|| Some(convert(&JsonValue::parse(json, true).ok()?)))
 }
 
 fn leaves<'a>(value: &'a Value, found: &mut Vec<&'a Value>) {
@@ -129,7 +111,7 @@ fn choose<'a>(config: &EndpointConfig, columns: &'a [Column]) -> Result<(Option<
 }
 
 pub fn outputs(config: &EndpointConfig, protocol: Protocol, answer: &[u8], rows: usize) -> Result<Vec<Output>, String> {
-    let answer = parse_leniently(answer).ok_or("its answer is not JSON; check `url`")?;
+    let answer = lenient_json::parse(answer).ok_or("its answer is not JSON; check `url`")?;
     let mut columns = if protocol == Protocol::Oip { tensors(&answer, rows) } else { predictions(&answer) }?;
     columns.retain(|column| column.values.len() == rows);
     if columns.is_empty() {

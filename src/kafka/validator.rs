@@ -11,7 +11,8 @@ use crate::endpoint::Endpoint;
 use crate::engine::Timeline;
 use crate::input::message::Parcel;
 use crate::input::{Input, Schema, Type, value};
-use crate::review::{self, Entry, ItemName, Verdict};
+use crate::lenient_json;
+use crate::review::{Entry, ItemName, Verdict};
 
 pub struct Validator {
     endpoint: Endpoint,
@@ -22,12 +23,12 @@ pub struct Validator {
 
 /// An event's features as it has them, and null for those that it lacks.
 fn features_of(parcel: &Parcel, schema: &Schema, names: &[&String]) -> Option<Map<String, Value>> {
-    let event = review::json::parse(&parcel.to_json().ok()?)?;
+    let event = lenient_json::parse(&parcel.to_json().ok()?)?;
     let value = |name: &String| {
         let outside = schema.outside.iter().find(|(own, _)| own == name);
         let outside = outside.and_then(|(_, source)| parcel.record.read(source, |text| value::id_text(text).into()));
         let paths = schema.paths(&Input { name: name.clone(), kind: Type::Text });
-        outside.or_else(|| paths.iter().find_map(|path| review::json::at(&event, path)).cloned()).unwrap_or_default()
+        outside.or_else(|| paths.iter().find_map(|path| lenient_json::at(&event, path)).cloned()).unwrap_or_default()
     };
     Some(names.iter().map(|&name| (name.clone(), value(name))).collect())
 }

@@ -5,7 +5,6 @@
 
 mod agreement;
 mod item;
-pub mod json;
 mod pick;
 mod queue;
 mod sample;

@@ -4,11 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Entry, ItemName, json};
+use super::{Entry, ItemName};
 use crate::config::{Role, Task};
 use crate::endpoint::Output;
 use crate::engine::Plan;
 use crate::input::value;
+use crate::lenient_json;
 use crate::limits;
 
 /// A regression agrees within this share of the span of the middle 80% of the reference's predictions.
@@ -102,7 +103,7 @@ impl Verdict {
         message: &[u8],
         plans: impl Iterator<Item = &'a Plan>,
     ) -> Result<Option<(&'a Plan, Self)>, &'static str> {
-        let fields = json::parse(message).ok_or("a verdict is a JSON object")?;
+        let fields = lenient_json::parse(message).ok_or("a verdict is a JSON object")?;
         let label = fields.get("label").ok_or("a verdict needs a `label`")?;
         if is_blank(label) {
             return Ok(None);

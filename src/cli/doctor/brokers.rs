@@ -37,7 +37,7 @@ pub fn check<'a>(config: &'a Config, cluster: &Cluster, findings: &mut Findings)
     own_topics(config, cluster, &inspector, findings);
     let prefix = &cluster.0.prefix;
     match existing.first().map(|topic| {
-        ["fold", "join", "evaluate", "scan"].iter().try_for_each(|stage| inspector.try_group(stage, topic))
+        ["fold", "join", "verdicts", "evaluate", "scan"].iter().try_for_each(|stage| inspector.try_group(stage, topic))
     }) {
         Some(Ok(())) => findings.ok(format!("the groups {prefix}.* can be read")),
         Some(Err(error)) => {

@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 use crate::checks::words::{number, percent};
 use crate::cli::console::{count, progress, say};
 use crate::config::{Config, ModelConfig, Role};
-use crate::endpoint::parse_leniently;
 use crate::input::Input;
 use crate::input::survey::key_in;
 use crate::kafka::Selection;
+use crate::lenient_json;
 use crate::output::{MOST_COLUMNS, RowsFile};
 use crate::time::{Moment, wall_clock};
 
@@ -43,7 +43,7 @@ pub fn write(config: &Config, selection: &Selection, output: &Path) -> Result<()
     let (topics, folder) = (model.event_topics().join(", "), file.folder().to_owned());
     let (bar, mut labelled, mut unparsed) = (progress(format!("reading {topics}"), "events and labels"), 0, 0);
     let gaps = selection.for_each(config, &folder, &|found| bar.set_position(found), &mut |event, label| {
-        let (Some(json), mut row) = (parse_leniently(event.json.as_bytes()), Row::new()) else {
+        let (Some(json), mut row) = (lenient_json::parse(event.json.as_bytes()), Row::new()) else {
             unparsed += 1;
             return Ok(());
         };

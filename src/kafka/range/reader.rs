@@ -9,12 +9,12 @@ use rdkafka::Offset;
 use serde_json::Value;
 
 use crate::config::{Config, ModelConfig, Role};
-use crate::endpoint::parse_leniently;
 use crate::input::message::Parcel;
 use crate::input::{Decoder, Input, Reason, Refusal, Schema, Type, value};
 use crate::kafka::client::look_up;
 use crate::kafka::sample::{Sampled, records_since};
 use crate::kafka::{Cluster, Formats};
+use crate::lenient_json;
 use crate::time::{self, HOUR, Millis};
 
 /// A partition is left after this many in a row from well past the range. A few wild timestamps must not end it.
@@ -213,8 +213,6 @@ impl End {
     }
 }
 
-fn value_at(json: &[u8], path: &str) -> Option<Value> {
-    let whole = parse_leniently(json)?;
-    let nested = || path.split('.').try_fold(&whole, |value, key| value.get(key));
-    whole.get(path).or_else(nested).filter(|value| !value.is_null()).cloned()
+fn value_at(event: &[u8], path: &str) -> Option<Value> {
+    lenient_json::at(&lenient_json::parse(event)?, path).filter(|value| !value.is_null()).cloned()
 }

@@ -1,5 +1,6 @@
 //! `run` against a real Apache Kafka broker.
 
+mod anchor;
 mod blindness;
 mod chaos;
 mod follow_up;
@@ -264,6 +265,17 @@ fn send_restamps_and_generates() {
             .1
             .contains("does not exist")
     );
+}
+
+#[test]
+fn a_resampled_load_is_accepted_whole() {
+    let project = set_up("load", 2);
+    let (config, _) = project.deploy("load", &model("m", "load", ""));
+    let before = wall_clock();
+    project.run(&format!("send --resample --count 500 --rate 100000 --topic load --config {config}"));
+    let events = consume_json("load");
+    assert!(events.len() == 500 && events.iter().all(|event| event["timestamp"].as_i64() >= Some(before)));
+    assert_eq!(project.start("load", &model("m", "load", "")).await_metric(&EVENTS, 500.0), 500.0);
 }
 
 #[test]

@@ -1,10 +1,10 @@
-//! JSON as Python writes it, with a bare `NaN`, which becomes null.
+//! JSON as Python writes it, read whole: a bare `NaN` becomes null, and `Infinity` a text.
 
 use jiter::JsonValue;
 use serde_json::Value;
 
 pub fn parse(text: &[u8]) -> Option<Value> {
-    JsonValue::parse(text, true).ok().as_ref().map(convert)
+    serde_json::from_slice(text).ok().or_else(|| JsonValue::parse(text, true).ok().as_ref().map(convert))
 }
 
 fn convert(value: &JsonValue) -> Value {
@@ -12,6 +12,8 @@ fn convert(value: &JsonValue) -> Value {
         JsonValue::Null => Value::Null,
         JsonValue::Bool(truth) => (*truth).into(),
         JsonValue::Int(number) => (*number).into(),
+        JsonValue::Float(f64::INFINITY) => "Infinity".into(),
+        JsonValue::Float(f64::NEG_INFINITY) => "-Infinity".into(),
         JsonValue::Float(number) => (*number).into(),
         JsonValue::Str(text) => text.as_ref().into(),
         JsonValue::Array(items) => items.iter().map(convert).collect(),
