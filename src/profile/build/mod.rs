@@ -1,7 +1,9 @@
 //! Builds a profile from a file of reference events.
 
+mod classes;
 mod columns;
 mod groups;
+mod segments;
 mod suspects;
 
 use std::collections::BTreeMap;
@@ -11,23 +13,18 @@ use std::sync::Arc;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::column::{Column, Source};
 use super::confidence::Confidence;
 use super::reference::Reference;
 use super::track::Activity;
-use super::vocabulary::Vocabulary;
-use super::{Basis, Profile, Recipe, Segment, Shape, inputs, replay};
-use crate::config::{BadSetting, ModelConfig, Role, Task, nearest};
+use super::{Basis, Profile, Recipe, Shape, inputs, replay};
+use crate::checks;
+use crate::config::{BadSetting, ModelConfig, Role, nearest};
 use crate::input::file::{self, Dataset};
-use crate::input::value::{self, NO_TIME};
-use crate::input::{Input, Schema, Type};
+use crate::input::value::NO_TIME;
+use crate::input::{Input, Schema};
 use crate::quality::{self, Labelled, Scorecard, Truths};
 use crate::summary::{Allotment, Packed, Summary};
 use crate::time::{Millis, pane_start};
-use crate::{checks, limits};
-
-/// A segment with fewer reference rows has no distribution to compare with.
-const FEWEST_SEGMENT_ROWS: usize = 50;
 
 fn read(model: &ModelConfig, files: &Dataset, progress: &dyn Fn(u64)) -> Result<(Reference, Basis, Vec<String>)> {
     let chosen = inputs::choose(model, &files.survey()?)?;
@@ -72,7 +69,7 @@ fn basis(
     reference: &Reference,
     notes: &mut Vec<String>,
 ) -> Result<Basis, BadSetting> {
-    let classes = classes(recipe, &mut inputs, reference)?;
+    let classes = classes::find(recipe, &mut inputs, reference)?;
     let (mut columns, slots) = columns::fit_all(recipe.task, &inputs, &classes, reference, notes);
     notes.extend(columns.iter().flat_map(suspects::spellings));
     notes.extend(suspects::leaks(recipe.task, &columns, &slots, reference));
@@ -93,7 +90,7 @@ fn basis(
     } else if confidence.is_none() && recipe.task.is_classifier() {
         notes.push("confidence is not watched: it has no `score` with probabilities".to_owned());
     }
-    let segments = segments(recipe, &columns, &slots, notes)?;
+    let segments = segments::choose(recipe, &columns, &slots, notes)?;
     let (has_confidence, batches, slices) = (confidence.is_some(), &reference.batches, 1 + segments.len());
     let source = quality::Source {
         recipe,
@@ -129,76 +126,6 @@ fn basis(
     })
 }
 
-/// The classes in the order of the scores. Names the elements of a list of scores, so that events may send a map.
-fn classes(recipe: &Recipe, inputs: &mut [Input], reference: &Reference) -> Result<Vec<String>, BadSetting> {
-    if !recipe.task.is_classifier() {
-        return Ok(Vec::new());
-    }
-    let outcomes = [Role::Prediction, Role::Label].into_iter().flat_map(|role| {
-        reference
-            .batches
-            .iter()
-            .map(move |batch| (Source::Input.categories(batch, role.name()), &batch.times.values()[..]))
-    });
-    let mut seen = Vocabulary::fit(outcomes, false).names;
-    inputs::sort_classes(&mut seen);
-    if recipe.task == Task::Binary && seen.len() > 2 {
-        let problem = format!("the reference has more than two classes ({}, …); use multiclass", seen[..3].join(", "));
-        return Err(BadSetting::new("task", problem));
-    }
-    if recipe.task == Task::Binary && seen.iter().all(|class| class == "0" || class == "1") {
-        seen = vec!["0".to_owned(), "1".to_owned()];
-    }
-    if recipe.task == Task::Binary && seen.len() == 2 && scores_favour(&seen[0], reference) {
-        seen.reverse();
-    }
-    let canonical = |names: &Vec<String>| names.iter().map(|name| value::category(name).to_owned()).collect::<Vec<_>>();
-    let given = recipe.classes.as_ref().map(canonical);
-    if let Some(stranger) = given.as_ref().and_then(|given| seen.iter().find(|class| !given.contains(class))) {
-        return Err(BadSetting::new("classes", format!("the reference also has the class `{stranger}`; add it")));
-    }
-    let score = inputs.iter_mut().find(|input| input.as_role() == Some(Role::Score));
-    let Some(Input { kind: Type::Vector { width, keys }, .. }) = score else { return Ok(given.unwrap_or(seen)) };
-    if *width > limits::CLASSES {
-        return Err(BadSetting::new(
-            "reference",
-            format!("it scores {width} classes and the limit is {}", limits::CLASSES),
-        ));
-    }
-    if recipe.task == Task::Binary && *width == 1 {
-        return Ok(given.unwrap_or(seen));
-    }
-    if keys.is_empty() {
-        let positions: Vec<String> = (0..*width).map(|position| position.to_string()).collect();
-        let are_positions = seen.iter().all(|class| positions.contains(class));
-        *keys = recipe.classes.clone().unwrap_or(if are_positions { positions } else { seen });
-    }
-    if keys.len() != *width {
-        let problem = format!(
-            "the reference has {width} scores a row and {} classes; list the classes in the scores' order",
-            keys.len()
-        );
-        return Err(BadSetting::new("classes", problem));
-    }
-    Ok(canonical(keys))
-}
-
-/// Whether the rows of a class have the higher scores, which makes it the positive one whatever its name.
-fn scores_favour(class: &str, reference: &Reference) -> bool {
-    let mut sums = [(0.0, 0.0); 2];
-    for batch in &reference.batches {
-        let classes = batch.categories(Role::Prediction.name()).or(batch.categories(Role::Label.name()));
-        let sides =
-            classes.map(|classes| classes.map(|_, name| name.map(|name| usize::from(value::category(name) == class))));
-        for (side, score) in sides.into_iter().flatten().zip(batch.numbers(Role::Score.name()).unwrap_or_default()) {
-            side.filter(|_| score.is_finite())
-                .into_iter()
-                .for_each(|side| sums[side] = (sums[side].0 + score, sums[side].1 + 1.0));
-        }
-    }
-    sums[1].0 * sums[0].1 > sums[0].0 * sums[1].1
-}
-
 /// The position of a column that a setting names.
 pub(crate) fn find_column<'a>(
     names: impl Iterator<Item = &'a str> + Clone,
@@ -207,38 +134,6 @@ pub(crate) fn find_column<'a>(
 ) -> Result<usize, BadSetting> {
     let unknown = || BadSetting::new(key, format!("no column `{name}` is watched; {}", nearest(name, names.clone())));
     names.clone().position(|known| known == name).ok_or_else(unknown)
-}
-
-fn segments(
-    recipe: &Recipe,
-    columns: &[Column],
-    slots: &[Vec<u16>],
-    notes: &mut Vec<String>,
-) -> Result<Vec<Segment>, BadSetting> {
-    let mut candidates = BTreeMap::new();
-    for (index, name) in recipe.segments.iter().enumerate() {
-        let key = format!("segments[{index}]");
-        let column = find_column(columns.iter().map(|column| column.name.as_str()), name, key.clone())?;
-        let Some(vocabulary) = columns[column].vocabulary() else {
-            return Err(BadSetting::new(key, format!("`{name}` has no categories to split by; remove it")));
-        };
-        let rows = columns::tally(&slots[column], columns[column].coarse.len());
-        for (slot, value) in (0..).zip(&vocabulary.names) {
-            candidates
-                .insert((column, slot), (rows[usize::from(slot)], Segment { column, slot, value: value.clone() }));
-        }
-    }
-    let mut kept: Vec<_> = candidates.values().filter(|(rows, _)| *rows >= FEWEST_SEGMENT_ROWS).collect();
-    kept.sort_by_key(|(rows, _)| std::cmp::Reverse(*rows));
-    kept.truncate(recipe.max_segments);
-    kept.sort_by_key(|(_, segment)| (segment.column, segment.slot));
-    if kept.len() < candidates.len() || (kept.is_empty() && !recipe.segments.is_empty()) {
-        notes.push(format!(
-            "{} segments are watched alone; the other values have under {FEWEST_SEGMENT_ROWS} rows or are past max_segments",
-            kept.len()
-        ));
-    }
-    Ok(kept.into_iter().map(|(_, segment)| segment.clone()).collect())
 }
 
 /// The summary of the whole reference, and of each of its panes if it is timed.
