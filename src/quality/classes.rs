@@ -124,7 +124,7 @@ impl ClassCard {
     }
 }
 
-fn is_scored(scores: &[f64]) -> bool {
+pub(super) fn is_scored(scores: &[f64]) -> bool {
     scores.first().is_some_and(|score| !score.is_nan())
 }
 

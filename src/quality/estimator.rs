@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Card;
-use super::classes::{BEFORE_SCORES, ClassCard};
+use super::classes::{BEFORE_SCORES, ClassCard, is_scored};
 use super::truths::{item_codes, name_code};
 use crate::config::Role;
 use crate::input::Batch;
@@ -84,7 +84,7 @@ impl Estimator {
         }
         let is_classifier = matches!(card, Card::Classes(_));
         for (answer, beliefs) in all.answers.chunks_exact(width).zip(beliefs.chunks_exact_mut(belief_width)) {
-            match answer.get(BEFORE_SCORES..).filter(|scores| scores.first().is_some_and(|score| !score.is_nan())) {
+            match answer.get(BEFORE_SCORES..).filter(|scores| is_scored(scores)) {
                 Some(scores) => {
                     beliefs.iter_mut().zip(scores).for_each(|(belief, score)| *belief = *score);
                     self.calibrator.apply(beliefs);

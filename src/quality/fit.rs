@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::classes::{BEFORE_SCORES, ClassCard, Curve};
+use super::classes::{BEFORE_SCORES, ClassCard, Curve, is_scored};
 use super::errors::ErrorCard;
 use super::estimator::{Estimator, softmax, to_logarithms};
 use super::ranks::{BUCKETS, RankCard};
@@ -61,8 +61,7 @@ fn sample(card: &Card, batches: &[Batch], most: usize) -> Vec<Row> {
 }
 
 fn scored<'a>(card: &ClassCard, row: &'a Row) -> Option<(&'a [f64], usize)> {
-    let scores =
-        Some(&row.answer[BEFORE_SCORES..]).filter(|scores| scores.first().is_some_and(|score| !score.is_nan()))?;
+    let scores = Some(&row.answer[BEFORE_SCORES..]).filter(|scores| is_scored(scores))?;
     Some((scores, card.class_of(row.truth.as_ref()?)?))
 }
 
