@@ -1,10 +1,13 @@
 //! Fits a scorecard to a reference.
 
+mod classifier;
+mod regression;
+
 use std::collections::BTreeSet;
 
-use super::classes::{BEFORE_SCORES, ClassCard, Curve, is_scored};
+use super::classes::{BEFORE_SCORES, ClassCard, is_scored};
 use super::errors::ErrorCard;
-use super::estimator::{Estimator, softmax, to_logarithms};
+use super::estimator::Estimator;
 use super::ranks::{BUCKETS, RankCard};
 use super::truths::item_codes;
 use super::{Card, EXPECTED, Place, Scorecard, Truths, name_code};
@@ -13,16 +16,13 @@ use crate::input::{Batch, Input, Type, value};
 use crate::limits;
 use crate::profile::column::Column;
 use crate::profile::{Recipe, Shape};
-use crate::stats::boost::{Feature, Forest};
-use crate::stats::calibration::{BINS, Calibrator, Trial, claim};
-use crate::stats::moments::Moments;
-use crate::stats::{median, quantile};
+use crate::stats::boost::Feature;
+use crate::stats::calibration::Calibrator;
 
 const FEWEST_LABELS: usize = 100;
 /// An estimator is fitted on at most this many rows, and on fewer of a wide reference.
 const SAMPLE_ROWS: usize = 60_000;
 const SAMPLE_VALUES: usize = 1_500_000;
-const MOST_FOREST_CLASSES: usize = 20;
 
 /// One reference row with a usable prediction.
 struct Row {
@@ -100,8 +100,8 @@ impl Scorecard {
             notes.push(format!("it has under {FEWEST_LABELS} labels, too few to say what quality is normal"));
         }
         let (estimator, has_estimates) = match &mut card {
-            Card::Classes(card) => (fit_classes(card, &rows, has_labels, source), card.has_scores),
-            Card::Errors(card) => (fit_errors(card, &rows, has_labels, source), has_labels),
+            Card::Classes(card) => (classifier::fit(card, &rows, has_labels, source), card.has_scores),
+            Card::Errors(card) => (regression::fit(card, &rows, has_labels, source), has_labels),
             Card::Ranks(_) => (Estimator { calibrator: Calibrator::None, forest: None, usual: Vec::new() }, false),
         };
         let (common, (segment, detail)) = (EXPECTED + card.classes(), card.cells());
@@ -196,115 +196,10 @@ fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
     values
 }
 
-/// Just under the quantiles, so that rounding moves no tied score across.
-fn edges(sorted: &[f64], bins: usize) -> impl Iterator<Item = f64> {
-    (1..bins).filter_map(move |bin| quantile(sorted, bin as f64 / bins as f64)).map(|edge| edge * (1.0 - 1e-6))
-}
-
-/// Bins that hold little of the class's own rows and little of the others', wherever either crowd, and that an even
-/// grid of log-odds keeps narrow wherever scores may drift to.
-fn curve(card: &ClassCard, class: usize, rows: &[Row], at: usize) -> Curve {
-    let bins = if card.names.len() <= 10 { 96 } else { 24 };
-    let score = |row: &Row| row.answer[BEFORE_SCORES + class];
-    let all = sorted(rows.iter().map(score));
-    let own = sorted(
-        rows.iter().filter(|row| row.truth.as_ref().and_then(|truth| card.class_of(truth)) == Some(class)).map(score),
-    );
-    let grid = (0..bins).map(|bin| 1.0 / (1.0 + (12.0 - 24.0 * (bin as f64 + 0.37) / bins as f64).exp()));
-    let distinct = all.chunk_by(|a, b| a == b).count();
-    let is_smooth = distinct > 4 * bins;
-    let few = all.chunk_by(|a, b| a == b).filter(|_| !is_smooth).map(|tied| tied[0] * (1.0 - 1e-6));
-    let mut edges = sorted(edges(&all, bins).chain(edges(&own, bins)).chain(grid).chain(few));
-    edges.dedup();
-    Curve { class, edges, is_smooth, at, under: Default::default() }
-}
-
 fn features(source: &Source, rows: &[&Row]) -> Vec<Feature> {
     let feature = |(column, slots): (&Column, &Vec<u16>)| Feature {
         bins: rows.iter().map(|row| slots[row.index]).collect(),
         is_ordered: column.bins().is_some(),
     };
     source.columns.iter().zip(source.slots).map(feature).collect()
-}
-
-fn fit_classes(card: &mut ClassCard, rows: &[Row], has_labels: bool, source: &Source) -> Estimator {
-    let classes = card.names.len();
-    let mut usual = vec![vec![0.5 / classes as f64; classes]; classes];
-    for row in rows {
-        let predicted = row.answer[0] as usize;
-        usual[predicted][row.truth.as_ref().and_then(|truth| card.class_of(truth)).unwrap_or(predicted)] += 1.0;
-    }
-    for counts in &mut usual {
-        let total: f64 = counts.iter().sum();
-        counts.iter_mut().for_each(|count| *count /= total);
-    }
-    let mut estimator = Estimator { calibrator: Calibrator::None, forest: None, usual };
-    if !card.has_scores {
-        return estimator;
-    }
-    card.reliability_edges =
-        edges(&sorted(rows.iter().map(|row| claim(&row.answer[BEFORE_SCORES..]).1)), BINS).collect();
-    for class in usize::from(classes == 2)..classes {
-        card.curves.push(curve(card, class, rows, card.cells().1));
-    }
-    let (rows, labelled): (Vec<&Row>, Vec<_>) = rows.iter().filter_map(|row| Some((row, scored(card, row)?))).unzip();
-    if !has_labels || labelled.len() < FEWEST_LABELS {
-        return estimator;
-    }
-
-    let [none, platt, isotonic] = Calibrator::trials(&labelled);
-    let better = Trial::better(&platt, &isotonic);
-    if better.beats(&none) {
-        estimator.calibrator = better.fit(&labelled);
-    }
-    let mut beliefs: Vec<f64> = labelled.iter().flat_map(|(scores, _)| *scores).copied().collect();
-    beliefs.chunks_exact_mut(classes).for_each(|beliefs| estimator.calibrator.apply(beliefs));
-    to_logarithms(&mut beliefs);
-    let log_loss = |row: usize, logarithms: &[f64], slopes: &mut [[f64; 2]]| {
-        let (mut beliefs, truth) = ([0.0; MOST_FOREST_CLASSES], labelled[row].1);
-        beliefs[..classes].copy_from_slice(logarithms);
-        softmax(&mut beliefs[..classes]);
-        for (class, (slope, belief)) in slopes.iter_mut().zip(beliefs).enumerate() {
-            *slope = [f64::from(u8::from(class == truth)) - belief, belief * (1.0 - belief)];
-        }
-        -beliefs[truth].ln()
-    };
-    estimator.forest = (classes <= MOST_FOREST_CLASSES)
-        .then(|| Forest::fit(&features(source, &rows), beliefs, classes, &log_loss))
-        .flatten();
-    estimator
-}
-
-fn fit_errors(card: &mut ErrorCard, rows: &[Row], has_labels: bool, source: &Source) -> Estimator {
-    let (labelled, errors): (Vec<&Row>, Vec<f64>) =
-        rows.iter().filter_map(|row| Some((row, (row.answer[0] - row.truth.as_ref()?[0]).abs()))).unzip();
-    let typical = |values: Vec<f64>| median(&mut values.into_iter().filter(|&value| value > 0.0).collect::<Vec<_>>());
-    card.scale = typical(errors.clone())
-        .or_else(|| typical(rows.iter().map(|row| row.answer[0].abs() / 10.0).collect()))
-        .unwrap_or(1.0);
-    let relative = labelled
-        .iter()
-        .zip(&errors)
-        .filter_map(|(row, error)| crate::stats::ratio(*error, row.truth.as_ref()?[0].abs()));
-    let cap = |sorted: Vec<f64>| {
-        quantile(&sorted, 0.99).filter(|&large| large > 0.0).map_or(f64::MAX, |large| (2.0 * large).min(f64::MAX))
-    };
-    card.caps = [cap(sorted(errors.iter().copied())), cap(sorted(relative))];
-    let losses = |row: usize| [errors[row] / card.scale, (errors[row] / card.scale).powi(2)];
-    let moments = [0, 1].map(|loss| Moments::of((0..errors.len()).map(|row| losses(row)[loss])));
-    // Each loss counts by its precision, or the squared one's noise would choose every split.
-    let (usual, weights) = (moments.map(|loss| loss.mean), moments.map(|loss| loss.mean / loss.sd.powi(2).max(1e-9)));
-    let mut outputs = usual.repeat(errors.len());
-    to_logarithms(&mut outputs);
-    // The Poisson deviance keeps the means right, which is all that an estimate of a mean loss needs.
-    let deviance = |row: usize, logarithms: &[f64], slopes: &mut [[f64; 2]]| {
-        let mut deviance = 0.0;
-        for (((slope, logarithm), loss), weight) in slopes.iter_mut().zip(logarithms).zip(losses(row)).zip(weights) {
-            *slope = [weight * (loss - logarithm.exp()), weight * logarithm.exp()];
-            deviance += weight * (logarithm.exp() - loss + loss * (loss.max(f64::MIN_POSITIVE).ln() - logarithm));
-        }
-        deviance
-    };
-    let forest = has_labels.then(|| Forest::fit(&features(source, &labelled), outputs, 2, &deviance)).flatten();
-    Estimator { calibrator: Calibrator::None, forest, usual: vec![usual.to_vec()] }
 }
