@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Memory;
+use super::gauge::{Gauge, Standing};
 use super::hearing::Hearing;
-use super::limits::{Gauge, Standing};
 use crate::alerts::Kind;
 use crate::checks::{Listing, Signal, with_sides};
 use crate::results::{Block, Figure, Status, segment_name};

@@ -1,6 +1,7 @@
 //! One check: gauges every signal in every window of every slice, and follows its trouble.
 
-use super::limits::{self, Case, Gauge, Standing};
+use super::gauge::{Gauge, Standing};
+use super::limits::{self, Case};
 use super::memory::Recovery;
 use super::scatter::{self, Estimate};
 use super::sight::{Coverage, Sight};

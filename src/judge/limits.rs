@@ -1,20 +1,16 @@
 //! Thresholds: how far a signal may stray in one window before it alerts.
 
-use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 
+use super::gauge::{Gauge, Standing};
 use super::sight::{Coverage, Sight};
 use super::trouble::Trouble;
 use super::{Judge, Memory};
-use crate::alerts::Kind;
 use crate::checks::{Inflation, LEAST_EFFECT, Law, Noise, Reading, Signal};
 use crate::profile::cycle::Grain;
 use crate::profile::track::{Evidence, Variation};
-use crate::stats::normal;
-use crate::time::{DAY, HOUR, Millis, YEAR};
+use crate::time::{DAY, HOUR, Millis};
 
-/// The false-alarm budget is split evenly over this many kinds of alert.
-const KINDS: f64 = 9.0;
 /// A threshold stays this far above the worst that the reference or earlier days showed.
 const MARGIN: f64 = 1.3;
 /// A standing alert holds down to this share of its threshold, so that it does not flap.
@@ -31,89 +27,9 @@ const YOUNG_PANES: i64 = 24;
 const HIDDEN_DAILY: f64 = 4.5;
 const HIDDEN_WEEKLY: f64 = 3.0;
 
-/// For the whole model and for a segment, the normal deviate that spends each kind's budget, for each window.
-pub type Deviates = BTreeMap<Kind, [Vec<f64>; 2]>;
-
-pub fn deviates(signals: &[Signal], segments: usize, pane: Millis, windows: &[Millis], budget: f64) -> Deviates {
-    let of_kind = |kind: Kind| {
-        let count = |keep: fn(&Signal) -> bool| {
-            signals.iter().filter(|signal| signal.kind == kind && signal.decides && keep(signal)).count()
-        };
-        let tests = [count(|signal| signal.in_whole), segments * count(|signal| signal.in_segments)];
-        let share = budget / KINDS / windows.len() as f64 / if tests[1] > 0 { 2.0 } else { 1.0 };
-        let deviate = |tests: usize, window: Millis| {
-            // A long window changes little from check to check, so it gets fewer fresh chances to stray.
-            let chances = YEAR as f64 / pane as f64 * (30.0 * pane as f64 / window as f64).min(1.0);
-            normal::exceeded_with((share / tests.max(1) as f64 / chances / 2.0).min(1e-3))
-        };
-        (kind, tests.map(|tests| windows.iter().map(|&window| deviate(tests, window)).collect()))
-    };
-    signals
-        .iter()
-        .map(|signal| signal.kind)
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .map(of_kind)
-        .collect()
-}
-
 /// How far back the past reaches that a window is compared with, if the window is short enough for that.
 pub fn past_reach(pane: Millis, window: Millis) -> Option<Millis> {
     (window <= 2 * HOUR).then(|| window + window.max((HOUR / pane).clamp(1, 12) * pane))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Judged,
-    Insufficient,
-    /// It has no say: it holds a fault that has ended, other signals explain it, or it is switched off.
-    Withheld,
-}
-
-/// One signal in one window.
-#[derive(Clone, Copy, Debug)]
-pub struct Gauge {
-    pub reading: Option<Reading>,
-    pub standing: Standing,
-    /// The deviation less what chance adds to it, and how precisely that is known.
-    pub net: f64,
-    pub sd: f64,
-    /// What chance adds to its square, which only a divergence has.
-    pub bias: f64,
-    /// The deviations, downwards and upwards, past which it alerts.
-    pub limits: [f64; 2],
-    /// The net deviation of the recent past, where the limit builds on that.
-    pub past: f64,
-    /// While a trouble stands: how much of its fading a cycle that the reference cannot show could explain.
-    pub masking: f64,
-}
-
-impl Gauge {
-    pub fn limit(&self, direction: f64) -> f64 {
-        self.limits[usize::from(direction > 0.0)]
-    }
-
-    pub fn direction(&self) -> f64 {
-        self.reading.map_or(1.0, |reading| reading.deviation.signum())
-    }
-
-    /// The deviation over its limit: above 1 it alerts.
-    pub fn ratio(&self) -> f64 {
-        match (self.standing, self.reading) {
-            (Standing::Judged, Some(reading)) => reading.deviation.abs() / self.limit(reading.deviation),
-            _ => 0.0,
-        }
-    }
-
-    /// The size of the net deviation, on the low side of what is likely.
-    pub fn level(&self) -> f64 {
-        self.net.abs() - self.sd
-    }
-
-    /// The part of the deviation that chance does not explain.
-    pub fn sure_deviation(&self) -> f64 {
-        (self.net.abs() - 2.5 * self.sd).max(0.0).copysign(self.net)
-    }
 }
 
 /// One signal of one slice at one check.

@@ -1,7 +1,9 @@
 //! Reaches a verdict on every signal, and says what is to blame. `docs/alerts.md` tells how, in plain terms.
 
 mod blame;
+mod budget;
 mod figures;
+mod gauge;
 mod habits;
 mod hearing;
 mod limits;
@@ -16,8 +18,8 @@ mod trouble;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
+use self::budget::Deviates;
 use self::hearing::Hearing;
-use self::limits::Deviates;
 pub use self::memory::Memory;
 use self::picture::Backdrop;
 pub use self::picture::Picture;
@@ -100,7 +102,7 @@ impl Judge {
             reference_pcas: OnceLock::new(),
             backdrop: OnceLock::new(),
             inflation: keys.iter().map(|key| track.inflation.get(key).map_or(1.0, |&factor| factor.into())).collect(),
-            deviates: limits::deviates(
+            deviates: budget::deviates(
                 &signals,
                 track.shape.slices - 1,
                 pane,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::limits::{Gauge, Standing};
+use super::gauge::{Gauge, Standing};
 use crate::alerts::{Cause, Onset, WindowSpan};
 use crate::checks::Law;
 use crate::time::Millis;
