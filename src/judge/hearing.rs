@@ -1,31 +1,20 @@
-//! One check: gauges every signal in every window of every slice, and follows its trouble.
+//! One check: gauges every signal in every window of every slice.
 
+use super::course::Ending;
 use super::gauge::{Gauge, Standing};
 use super::limits::{self, Case};
-use super::memory::Recovery;
 use super::scatter::{self, Estimate};
 use super::sight::{Coverage, Sight};
-use super::trouble::{self, Finding, Trouble, Verdict};
-use super::{Judge, Memory};
-use crate::alerts::Cause;
-use crate::checks::{Inflation, Scene, Signal, column_subject};
+use super::{Judge, Memory, trouble};
+use crate::checks::{Inflation, Signal, column_subject};
 use crate::profile::track::Evidence;
-use crate::summary::{Windows, floats};
+use crate::summary::Windows;
 use crate::time::Millis;
 
-/// How fast what is known of bursts gives way to newer panes: by half in about 140 checks.
-const SCATTER_KEPT: f32 = 0.995;
 /// A reference is taken to have the live traffic's bursts, which it may be too thin to show, up to this inflation.
 const LARGEST_REFERENCE_INFLATION: f64 = 12.0;
 /// A column that had several values in this many panes in a row is no calendar field.
 const MIXED_PANES: u8 = 3;
-/// Troubles that began within this many checks of each other are taken for one fault.
-const TOGETHER: i64 = 12;
-
-/// A window with fewer rows must rule a trouble out for one check more.
-const THIN_WINDOW: f64 = 50.0;
-/// A trouble speaks for the end of a fault only if it showed the fault at least this well, beside the best.
-const TELLING: f64 = 0.8;
 
 pub struct Hearing<'a> {
     pub judge: &'a Judge,
@@ -54,16 +43,6 @@ struct Marginals {
     moved: Vec<Vec<f64>>,
     troubled: Vec<bool>,
     clean_since: Vec<Millis>,
-}
-
-/// A reported trouble that has ended.
-struct Ending {
-    slice: usize,
-    signal: usize,
-    since: Millis,
-    peak: f64,
-    /// The window that ruled it out, unless it faded.
-    ruled_out_by: Option<usize>,
 }
 
 impl<'a> Hearing<'a> {
@@ -224,161 +203,6 @@ impl<'a> Hearing<'a> {
             } else if self.age.min(self.now - sight.span.start) < period {
                 gauge.standing = Standing::Insufficient;
             }
-        }
-    }
-
-    fn follow(
-        &self,
-        slice: usize,
-        index: usize,
-        verdict: Verdict,
-        sights: &[Sight],
-        gauges: &[Gauge],
-        memory: &mut Memory,
-    ) -> Option<Ending> {
-        let signal = &self.judge.signals[index];
-        let key = (slice, signal.key);
-        match verdict {
-            Verdict::Alerts { strongest, shortest } => {
-                let gauge = &gauges[strongest];
-                let finding = self.finding(index, gauge, &sights[strongest])?;
-                let fresh = Trouble {
-                    peak: finding.ratio,
-                    since: self.now,
-                    direction: gauge.direction(),
-                    level: gauge.level(),
-                    past: gauge.past,
-                    window: strongest,
-                    shortest,
-                    calm: 0,
-                    calm_needed: memory.calm_needed(signal.subject, self.now, self.judge.pane),
-                    shown: false,
-                    finding,
-                    onset: None,
-                };
-                let trouble = match memory.troubles.remove(&key) {
-                    Some(old) => Trouble {
-                        past: if old.direction == fresh.direction { old.past } else { fresh.past },
-                        // Severity that fell again with the next window's luck would page over and over.
-                        finding: Finding { critical: old.finding.critical || fresh.finding.critical, ..fresh.finding },
-                        peak: old.peak.max(fresh.peak),
-                        since: old.since,
-                        calm_needed: old.calm_needed,
-                        shown: old.shown,
-                        onset: old.onset,
-                        ..fresh
-                    },
-                    None => fresh,
-                };
-                memory.troubles.insert(key, trouble);
-                None
-            }
-            Verdict::RuledOut(_) | Verdict::Calm => {
-                let trouble = memory.troubles.get_mut(&key)?;
-                trouble.calm += 1;
-                let ruled_out_by = if let Verdict::RuledOut(window) = verdict { Some(window) } else { None };
-                let is_thin = ruled_out_by.is_some_and(|window| sights[window].cells[0] < THIN_WINDOW);
-                let ended = (trouble.calm >= trouble.calm_needed + u8::from(is_thin))
-                    .then(|| memory.troubles.remove(&key))
-                    .flatten()?;
-                ended.shown.then_some(Ending {
-                    slice,
-                    signal: index,
-                    since: ended.since,
-                    peak: ended.peak,
-                    ruled_out_by,
-                })
-            }
-            Verdict::Unknown => None,
-        }
-    }
-
-    fn finding(&self, index: usize, gauge: &Gauge, sight: &Sight) -> Option<Finding> {
-        let (signal, reading) = (&self.judge.signals[index], gauge.reading?);
-        let unseen = || self.windows.unseen(sight.span.clone());
-        let story = signal.measure.explain(&Scene {
-            reading: &reading,
-            window: &sight.cells,
-            usual: sight.usual(index),
-            unseen: &unseen,
-        });
-        let threshold =
-            signal.fixed.unwrap_or_else(|| reading.scale.value(gauge.direction() * gauge.limit(gauge.direction())));
-        let cause = Cause {
-            columns: story.columns,
-            metric: signal.metric.to_owned(),
-            value: reading.value,
-            threshold,
-            summary: story.sentence,
-        };
-        Some(Finding { cause, ratio: gauge.ratio(), window: sight.window_span(self.judge), critical: story.critical })
-    }
-
-    /// Long windows hold a fault for a day after it has ended. Once a short window has shown its end, they may neither
-    /// keep its other troubles standing nor raise new ones.
-    fn recover(&self, ending: &Ending, memory: &mut Memory) {
-        let (judge, ended) = (self.judge, &self.judge.signals[ending.signal]);
-        let signal = |key: &u64| &judge.signals[judge.by_key[key]];
-        // One broken column disturbs all its relationships, and its group's reconstruction error.
-        let is_fellow = |key: &u64| {
-            signal(key).subject == ended.subject
-                || signal(key).explained_by.iter().any(|column| ended.explained_by.contains(column))
-        };
-        let mut others = memory
-            .troubles
-            .iter()
-            .filter(|((slice, key), other)| *slice == ending.slice && other.shown && is_fellow(key));
-        if others.any(|(_, other)| TELLING * other.peak > ending.peak) {
-            return;
-        }
-        let is_over = |&(slice, key): &(usize, u64), other: &mut Trouble| {
-            let is_covered =
-                (ending.slice == 0 || ending.slice == slice) && other.since >= ending.since - TOGETHER * judge.pane;
-            let is_stale = ending.ruled_out_by.is_some_and(|window| other.calm > 0 || other.shortest > window);
-            is_fellow(&key) && is_stale && (is_covered || !other.shown)
-        };
-        let subjects: Vec<_> =
-            memory.troubles.extract_if(.., is_over).map(|((_, key), _)| signal(&key).subject).collect();
-        for subject in subjects.into_iter().chain([ended.subject]) {
-            let clean_since = ending.ruled_out_by.map_or(Millis::MIN, |window| self.now - judge.windows[window]);
-            memory
-                .recoveries
-                .insert(subject, Recovery { at: self.now, clean_since: clean_since.max(memory.clean_since(subject)) });
-        }
-    }
-
-    /// Updates what is known of bursts and of the model's own daily pattern.
-    pub fn learn(&self, memory: &mut Memory) {
-        let judge = self.judge;
-        let [earlier, later] = memory
-            .stretches
-            .get_or_insert([self.now - judge.pane; 2])
-            .map(|start| start.clamp(self.now - judge.reach(), self.now));
-        let rows = self.windows.panes(later..self.now).map(|(_, pane)| pane.rows[0]).sum();
-        if scatter::is_stretch(rows, self.now - later) || 2 * (self.now - later) >= judge.reach() {
-            memory.stretches = Some([later, self.now]);
-            let [later, earlier] = [later..self.now, earlier..later].map(|span| {
-                let mut cells = vec![0; judge.shape.coarse];
-                self.windows.panes(span).for_each(|(_, pane)| pane.summary.add_to(&mut cells, 1));
-                floats(&cells)
-            });
-            let troubled = memory.troubles.keys();
-            let troubled: std::collections::BTreeSet<_> =
-                troubled.map(|(_, key)| judge.signals[judge.by_key[key]].subject).collect();
-            memory.scatter.observe(
-                &judge.signals,
-                [&later, &earlier],
-                &judge.norms[0].reference,
-                SCATTER_KEPT,
-                |signal| !troubled.contains(&signal.subject),
-            );
-        }
-        memory.habits.forget_old(self.now);
-        for (index, gauges) in
-            self.slices[0].gauges.iter().enumerate().filter(|&(index, _)| !judge.signals[index].is_joint())
-        {
-            let shortest = gauges.iter().find(|gauge| gauge.standing != Standing::Insufficient);
-            shortest.into_iter().for_each(|gauge| memory.habits.record(self.now, index, gauge.sure_deviation()));
         }
     }
 }

@@ -2,10 +2,12 @@
 
 mod blame;
 mod budget;
+mod course;
 mod figures;
 mod gauge;
 mod habits;
 mod hearing;
+mod learning;
 mod limits;
 mod memory;
 mod picture;
