@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::alerts::Concern;
 use crate::config::ModelConfig;
 use crate::judge::{Assessment, Judge, Memory};
-use crate::quality::{LABELLED, PREDICTIONS, Scorecard};
+use crate::quality::{PREDICTIONS, Scorecard, predictions_in};
 use crate::summary::{Windows, floats};
 use crate::time::{DAY, HOUR, Millis};
 
@@ -66,14 +66,13 @@ impl Session<'_> {
     fn readiness(&self, windows: &Windows, from: Millis, until: Millis) -> Vec<(Millis, f64)> {
         let (pane, cells) = (self.model.check_every.0, self.scorecard.leading_cells());
         let earlier = windows.panes(Millis::MIN..from).rev().scan(0, |held, (start, pane)| {
-            (std::mem::replace(held, *held + pane.summary.unpack(PREDICTIONS + 1)[PREDICTIONS]) < SAMPLE)
-                .then_some(start)
+            (std::mem::replace(held, *held + predictions_in(&pane.summary)) < SAMPLE).then_some(start)
         });
         let first = earlier.last().unwrap_or(from);
         let (mut sample, mut sums, mut found) = (VecDeque::new(), vec![0; cells], Vec::new());
         for (start, stored) in windows.panes(first..until) {
             stored.summary.add_to(&mut sums, 1);
-            sample.push_back((stored.summary.unpack(PREDICTIONS + 1)[PREDICTIONS], &stored.summary));
+            sample.push_back((predictions_in(&stored.summary), &stored.summary));
             while let Some((_, oldest)) =
                 sample.pop_front_if(|(predictions, _)| sums[PREDICTIONS] - *predictions >= SAMPLE)
             {
@@ -230,8 +229,8 @@ impl Grading {
             .filter_map(|front| front.frontier)
             .fold(now - wait, Millis::min)
             - reach;
-        let counts = windows.panes(Millis::MIN..oldest).map(|(_, pane)| pane.summary.unpack(PREDICTIONS + 1));
-        let unlabelled = counts.map(|counts| (counts[PREDICTIONS] - counts[LABELLED]).max(0) as u64).sum();
+        let old = windows.panes(Millis::MIN..oldest).map(|(_, pane)| &pane.summary);
+        let unlabelled = old.map(|labels| (predictions_in(labels) - labels.rows()).max(0) as u64).sum();
         windows.forget_before(oldest);
         unlabelled
     }

@@ -24,6 +24,7 @@ pub use self::truths::{Truths, name_code};
 use crate::input::Batch;
 use crate::profile::Shape;
 use crate::profile::column::Slotted;
+use crate::summary::Packed;
 
 /// The weight of one row in a tally. Fractions of it carry beliefs and losses.
 pub const ONE: f64 = (1 << 20) as f64;
@@ -34,6 +35,11 @@ pub const LABELLED: usize = 0;
 pub const PREDICTIONS: usize = 1;
 const FORESEEN: usize = 2;
 const EXPECTED: usize = 3;
+
+/// The predictions in a summary of labels. Its rows are those of them that have a label.
+pub fn predictions_in(labels: &Packed) -> i64 {
+    labels.unpack(PREDICTIONS + 1)[PREDICTIONS]
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -11,7 +11,7 @@ use crate::alerts::{Alert, Incidents, Kind, Resolution, WindowSpan};
 use crate::engine::roster::Roster;
 use crate::engine::shelf::Shelf;
 use crate::engine::{Plan, Sheet};
-use crate::quality::PREDICTIONS;
+use crate::quality::predictions_in;
 use crate::time::{Millis, Moment};
 
 /// By version. They are kept apart from the roster, because they outlast a change of profile.
@@ -53,7 +53,7 @@ impl Dossiers {
             let predictions = |span: Range<Millis>| {
                 let own = shelf.sheet(Sheet::Labels).filter(|(version, _, _)| version == name);
                 let panes = own.flat_map(|(_, _, windows)| windows.panes(span.clone()));
-                panes.map(|(_, pane)| pane.summary.unpack(PREDICTIONS + 1)[PREDICTIONS] as u64).sum()
+                panes.map(|(_, pane)| predictions_in(&pane.summary) as u64).sum()
             };
             let advice =
                 dossier.advise(&Case { model, now, standing: &standing, is_steady, predictions: &predictions });

@@ -11,7 +11,7 @@ use crate::compare::{self, Arm, Trials};
 use crate::engine::roster::Roster;
 use crate::engine::shelf::Shelf;
 use crate::engine::{Plan, Sheet, Timeline};
-use crate::quality::{LABELLED, PREDICTIONS};
+use crate::quality::predictions_in;
 use crate::summary::Packed;
 use crate::time::Millis;
 
@@ -100,10 +100,8 @@ impl Comparing {
         let mut ready = Vec::new();
         while let Some(start) = next(from) {
             let end = start + timeline.at(start).pane();
-            let is_complete = panes_at(shelf, Sheet::Labels, start).all(|(_, _, pane)| {
-                let counts = pane.unpack(PREDICTIONS + 1);
-                counts[LABELLED] as f64 >= COMPLETE * counts[PREDICTIONS] as f64
-            });
+            let is_complete = panes_at(shelf, Sheet::Labels, start)
+                .all(|(_, _, pane)| pane.rows() as f64 >= COMPLETE * predictions_in(pane) as f64);
             if frontier < Some(end) || (!is_complete && now - end < patience) {
                 break;
             }
