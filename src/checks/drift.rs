@@ -168,12 +168,7 @@ impl Shape {
     }
 
     pub fn quantile(&self, share: f64) -> f64 {
-        let mut left = share * self.rows();
-        let holds = |bin: &&Bin| {
-            left -= bin.count;
-            left <= 0.0 && bin.count > 0.0
-        };
-        self.0.iter().find(holds).map_or(f64::NAN, |bin| bin.mean)
+        Bin::quantile(&self.0, share).unwrap_or(f64::NAN)
     }
 
     fn mean(&self) -> f64 {

@@ -94,7 +94,8 @@ fn coarsely(column: &Column, bins: &Bins, cells: [Cells; 2]) -> (Axis, [Vec<f64>
 fn evenly(bins: &Bins, fine: &[Vec<Bin>; 2]) -> Option<(Axis, [Vec<f64>; 2])> {
     const TAIL: f64 = 0.005;
     const FAR_OUT: f64 = 4.0;
-    let [low, first, third, high] = [TAIL, 0.25, 0.75, 1.0 - TAIL].map(|share| bins.tidy(quantile(&fine[0], share)));
+    let [low, first, third, high] =
+        [TAIL, 0.25, 0.75, 1.0 - TAIL].map(|share| bins.tidy(Bin::quantile(&fine[0], share).unwrap_or(0.0)));
     let reach = if third > first { FAR_OUT * (third - first) } else { f64::INFINITY };
     let (low, high) = (low.max(first - reach), high.min(third + reach));
     // Whole numbers get no narrower bars than 1, which would leave gaps.
@@ -127,16 +128,6 @@ fn evenly(bins: &Bins, fine: &[Vec<Bin>; 2]) -> Option<(Axis, [Vec<f64>; 2])> {
         bars
     });
     Some((Axis::Edges(edges), bars))
-}
-
-/// The mean of the bin in which this share of the rows is reached.
-fn quantile(bins: &[Bin], share: f64) -> f64 {
-    let mut left = share * bins.iter().map(|bin| bin.count).sum::<f64>();
-    let reached = bins.iter().filter(|bin| bin.count > 0.0).find(|bin| {
-        left -= bin.count;
-        left <= 0.0
-    });
-    reached.map_or(0.0, |bin| bin.mean)
 }
 
 /// 1, 2 or 5 times a power of ten, at least about `width`.

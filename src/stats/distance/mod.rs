@@ -62,6 +62,18 @@ pub struct Bin {
     pub mean: f64,
 }
 
+impl Bin {
+    /// The mean of the bin in which this share of the rows is reached.
+    pub fn quantile(bins: &[Self], share: f64) -> Option<f64> {
+        let mut left = share * bins.iter().map(|bin| bin.count).sum::<f64>();
+        let reached = bins.iter().filter(|bin| bin.count > 0.0).find(|bin| {
+            left -= bin.count;
+            left <= 0.0
+        });
+        reached.map(|bin| bin.mean)
+    }
+}
+
 impl Comparison<'_> {
     pub fn totals(&self) -> (f64, f64) {
         (self.reference.iter().sum(), self.window.iter().sum())
