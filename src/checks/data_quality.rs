@@ -3,7 +3,7 @@
 use std::f64::consts::SQRT_2;
 use std::sync::Arc;
 
-use super::drift::Shape;
+use super::quoting::Shape;
 use super::words::{self, contrast, percent, some_of};
 use super::{Family, Law, Listing, Measure, Rank, Reading, Scale, Scene, Sides, Signal, Story};
 use crate::alerts::Kind;

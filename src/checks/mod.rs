@@ -10,6 +10,7 @@ mod data_quality;
 mod drift;
 mod multivariate;
 mod performance;
+mod quoting;
 mod reading;
 mod signal;
 pub mod traffic;
