@@ -45,7 +45,7 @@ fn default_every() -> Span {
 
 impl AnchorConfig {
     pub fn validate(&self, model: &ModelConfig) -> Result<(), BadSetting> {
-        self.endpoint.validate().map_err(|bad| BadSetting::new(format!("endpoint.{}", bad.key), bad.problem))?;
+        self.endpoint.validate().map_err(|bad| bad.under("endpoint"))?;
         for (name, Bounds { min, max }) in &self.bounds {
             let problem = if model.task == Task::None {
                 "the task none has no metrics; remove it".to_owned()

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::config::{ColumnConfig, ModelConfig, Role, Task};
-use crate::input::file::{Dataset, Item, shown};
+use crate::input::file::{self, Item};
 use crate::input::survey::{Content, is_row_index, key_in};
 use crate::input::{Batch, Input, Sample, Schema, Type, value};
 use crate::time::{self, Millis, YEAR};
@@ -35,7 +35,7 @@ pub struct Column {
 
 impl Table {
     pub fn read(path: &Path) -> Result<Self> {
-        let files = Dataset::open(path).with_context(|| shown(path))?;
+        let files = file::open(path)?;
         let survey = files.survey()?;
         let is_parent = |path: &str| survey.iter().any(|(other, _)| key_in(other, path).is_some());
         let kept = survey
