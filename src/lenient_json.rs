@@ -26,3 +26,14 @@ pub fn at<'a>(whole: &'a Value, path: &str) -> Option<&'a Value> {
     let below = || path.match_indices('.').find_map(|(dot, _)| at(whole.get(&path[..dot])?, &path[dot + 1..]));
     whole.get(path).or_else(below)
 }
+
+/// Gives `each` every value that is no object, with its dotted path.
+pub fn for_each_leaf(whole: Value, each: &mut dyn FnMut(String, Value)) {
+    let Value::Object(entries) = whole else { return each(String::new(), whole) };
+    for (key, value) in entries {
+        match value {
+            Value::Object(_) => for_each_leaf(value, &mut |below, leaf| each(format!("{key}.{below}"), leaf)),
+            _ => each(key, value),
+        }
+    }
+}

@@ -9,7 +9,7 @@ use super::witness::{Testimony, Witness};
 use super::{Action, wording};
 use crate::alerts::{Alert, Cause, Concern, Kind, Onset, WindowSpan};
 use crate::config::ModelConfig;
-use crate::time::{Millis, Moment};
+use crate::time::Millis;
 
 pub(super) const FEWEST_WITNESSES: usize = 2;
 /// Incidents that one fault opens or ends are at most about this many checks apart.
@@ -139,9 +139,7 @@ impl Dossier {
     fn follow_witnesses(&mut self, case: &Case) {
         let whole = || case.standing.iter().filter(|alert| alert.segment.is_empty());
         if let Some(alert) = whole().find(|alert| alert.kind == Kind::Validator) {
-            let window =
-                WindowSpan { end: Moment(case.now), start: alert.window.start.min(Moment(case.now)), ..alert.window };
-            self.record(alert.kind, alert.causes.iter(), alert.onset, window, None, case.model.check_every.0);
+            self.record(alert.kind, alert.causes.iter(), alert.onset, alert.window, None, case.model.check_every.0);
         }
         self.lapsed.extend(self.testimonies.extract_if(.., |_, said| whole().all(|alert| alert.kind != said.kind)));
     }

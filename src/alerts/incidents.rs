@@ -74,7 +74,11 @@ impl Concern {
         let newcomer_leads = strongest(false).is_some_and(|new| {
             standing.causes.len() < LEADING_CAUSES || strongest(true).is_none_or(|known| new > OVERTAKES * known)
         });
-        self.severity() != standing.severity || !announced.is_subset(&current) || newcomer_leads
+        // The causes of these kinds name no column.
+        let has_other_metric = matches!(self.kind, Kind::Anchor | Kind::Validator)
+            && self.causes.first().map(|(cause, _)| &cause.metric)
+                != standing.causes.first().map(|cause| &cause.metric);
+        self.severity() != standing.severity || !announced.is_subset(&current) || newcomer_leads || has_other_metric
     }
 
     fn message(self, occasion: &Occasion) -> Alert {

@@ -11,13 +11,13 @@ use statrs::function::factorial::binomial;
 
 use super::data::Data;
 use super::grader::{Grade, Grader};
-use super::outputs::{self, Move, Recorded, Tolerance};
+use super::outputs::{Move, Recorded, Tolerance};
 use super::recording::{Range, Recording};
 use super::{Outcome, Run};
 use crate::alerts::Cause;
 use crate::checks::words::{change, contrast, number};
 use crate::config::{AnchorConfig, BadSetting, Bounds, ModelConfig, Task};
-use crate::endpoint::Failure;
+use crate::endpoint::{self, Failure};
 use crate::quality::metric::Better;
 use crate::results::{Figure, Status};
 
@@ -162,7 +162,7 @@ impl Judge {
 
     fn add(&self, mut run: Run, evidence: &mut Evidence) {
         if self.recording.predicts_scores {
-            outputs::take_as_scores(&mut run.outputs);
+            endpoint::take_as_scores(&mut run.outputs);
         }
         let pairs = self.recording.outputs.iter().zip(&run.outputs);
         let moves = pairs.map(|(recorded, output)| recorded.compare(self.task, self.tolerance, output));

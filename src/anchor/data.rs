@@ -10,7 +10,7 @@ use crate::config::{AnchorConfig, BadSetting, ModelConfig, Role, nearest};
 use crate::endpoint::Row;
 use crate::input::Input;
 use crate::input::file::{self, Dataset, is_address, shown};
-use crate::input::survey::{Content, Survey, is_row_index, key_in};
+use crate::input::survey::{Content, Survey, key_in, own_columns};
 use crate::input::value::{boolean, is_wrong_type, number_from_text};
 use crate::lenient_json;
 
@@ -26,15 +26,6 @@ pub struct Data {
 
 /// One row of the file, by dotted path.
 type Fields = HashMap<String, Value>;
-
-fn flatten(path: String, value: Value, fields: &mut Fields) {
-    match value {
-        Value::Object(entries) => entries.into_iter().for_each(|(key, value)| {
-            flatten(if path.is_empty() { key } else { format!("{path}.{key}") }, value, fields)
-        }),
-        _ => _ = fields.insert(path, value),
-    }
-}
 
 /// Where a role is. A file may keep it under its own name although events have it elsewhere.
 fn paths_of(model: &ModelConfig, role: Role) -> impl Iterator<Item = &str> {
@@ -52,7 +43,8 @@ fn read_rows(model: &ModelConfig, config: &AnchorConfig) -> Result<(Survey, Vec<
         seen += 1;
         let row = lenient_json::parse(json).filter(Value::is_object);
         let mut fields = Fields::new();
-        flatten(String::new(), row.with_context(|| format!("row {seen} is not a JSON object"))?, &mut fields);
+        let row = row.with_context(|| format!("row {seen} is not a JSON object"))?;
+        lenient_json::for_each_leaf(row, &mut |path, value| _ = fields.insert(path, value));
         let name = role_in(model, &fields, Role::Model).map(super::outputs::text);
         if name.is_none_or(|name| name == model.name) {
             bytes += json.len();
@@ -79,12 +71,9 @@ fn choose<'a>(
         Role::ALL.into_iter().flat_map(|role| paths_of(model, role)).any(|own| own == path)
             || paths_of(model, Role::Score).any(|scores| key_in(path, scores).is_some())
     };
-    let is_parent = |path: &str| survey.iter().any(|(other, _)| key_in(other, path).is_some());
-    let is_feature = |(path, content): &&(String, Content)| {
-        !(is_role(path) || is_row_index(path) || (*content == Content::Nothing && is_parent(path)))
-    };
+    let is_feature = |(path, _): &&(String, Content)| !is_role(path);
     let named = |(path, content): &'a (String, Content)| (Input::feature_name(model, path), path.as_str(), *content);
-    let mut all: Vec<_> = survey.iter().filter(is_feature).map(named).collect();
+    let mut all: Vec<_> = own_columns(survey).filter(is_feature).map(named).collect();
     let Some(wanted) = &config.features else {
         all.retain(|(name, ..)| !model.ignore.contains(name));
         return if all.is_empty() { Err(BadSetting::new("anchor.data", "it has no feature to send")) } else { Ok(all) };

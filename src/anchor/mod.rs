@@ -46,7 +46,7 @@ impl Probe {
     }
 
     fn run(&self) -> Result<Run, Failure> {
-        let (outputs, took) = self.endpoint.predict_timed(&self.data.rows)?;
+        let (outputs, took) = self.endpoint.predict(&self.data.rows)?;
         Ok(Run { outputs, seconds: took.as_secs_f64() })
     }
 }

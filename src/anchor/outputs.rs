@@ -76,20 +76,6 @@ pub fn vet(outputs: &[Output]) -> Result<()> {
     Ok(())
 }
 
-/// Whether a binary model gives the positive class's probability as its one output, as boosters do.
-pub fn are_scores(task: Task, outputs: &[Output]) -> bool {
-    let numbers = || outputs.iter().filter_map(|output| output.prediction.as_f64());
-    task == Task::Binary
-        && outputs.iter().all(|output| output.scores.is_empty())
-        && numbers().any(|number| number.fract() != 0.0)
-}
-
-pub fn take_as_scores(outputs: &mut [Output]) {
-    for output in outputs.iter_mut().filter(|output| output.scores.is_empty()) {
-        output.scores.push(output.prediction.take().as_f64().unwrap_or(f64::NAN));
-    }
-}
-
 /// From 0 to 1, which only the same value reaches. The leading items of a list count most.
 fn likeness(usual: &Value, given: &Value) -> f64 {
     let (usual, given) = (text(usual), text(given));

@@ -9,9 +9,10 @@ use serde_json::Value;
 use super::Run;
 use super::data::Data;
 use super::grader::{Grade, Grader};
-use super::outputs::{self, Recorded, Tolerance};
+use super::outputs::{Recorded, Tolerance};
 use crate::checks::words::number;
 use crate::config::{AnchorConfig, BadSetting, ModelConfig, Task, nearest};
+use crate::endpoint;
 use crate::input::file::{Dataset, is_address, shown};
 use crate::stats::moments::Moments;
 use crate::stats::quantile;
@@ -107,8 +108,8 @@ impl Recording {
         mut runs: Vec<Run>,
     ) -> Result<(Self, Vec<String>)> {
         ensure!(runs.len() >= FEWEST_RUNS, "a recording takes at least {FEWEST_RUNS} runs");
-        let predicts_scores = outputs::are_scores(model.task, &runs[0].outputs);
-        runs.iter_mut().filter(|_| predicts_scores).for_each(|run| outputs::take_as_scores(&mut run.outputs));
+        let predicts_scores = endpoint::are_scores(model.task, &runs[0].outputs);
+        runs.iter_mut().filter(|_| predicts_scores).for_each(|run| endpoint::take_as_scores(&mut run.outputs));
         let row = |row: usize| Recorded::learn(model.task, &Vec::from_iter(runs.iter().map(|run| &run.outputs[row])));
         let outputs: Vec<_> = (0..data.rows.len()).map(row).collect();
 

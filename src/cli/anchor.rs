@@ -50,7 +50,7 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
     let models = anchored(&config, arguments.model.as_deref())?;
     match (&arguments.action, &models[..]) {
         (Action::Record { runs, output }, &[only]) => {
-            record(only, *runs as usize, output.as_deref()).map_err(|error| config.locate(only.0, error))?;
+            record(&config, only, *runs as usize, output.as_deref()).map_err(|error| config.locate(only.0, error))?;
             Ok(ExitCode::SUCCESS)
         }
         (Action::Record { .. }, _) => {
@@ -71,7 +71,7 @@ fn anchored<'a>(config: &'a Config, name: Option<&str>) -> Result<Vec<Anchored<'
     }
 }
 
-fn record((model, settings): Anchored, runs: usize, output: Option<&Path>) -> Result<()> {
+fn record(config: &Config, (model, settings): Anchored, runs: usize, output: Option<&Path>) -> Result<()> {
     let path = output.map_or_else(|| settings.recording_of(&model.name), Path::to_owned);
     if is_address(&path) {
         return Err(UsageError(format!(
@@ -80,7 +80,7 @@ fn record((model, settings): Anchored, runs: usize, output: Option<&Path>) -> Re
         ))
         .into());
     }
-    super::refuse_overwriting(&path, [settings.data.as_path(), model.reference.as_path()])?;
+    super::refuse_overwriting(&path, config.files())?;
     let draft = Draft::beside(&path)?;
     let bar = progress(format!("asking {}", settings.endpoint.shown()), "runs");
     let (recording, notes) =
@@ -143,7 +143,7 @@ fn check(config: &Config, models: &[Anchored], json: bool) -> Result<ExitCode> {
             failure.iter().filter_map(Failure::answer).for_each(|answer| say(format!("  It said: {answer}")));
         }
     }
-    Ok(ExitCode::from(if has_trouble { 3 } else { 0 }))
+    Ok(super::gate(has_trouble))
 }
 
 fn report(model: &str, recording: &Recording, outcome: &Outcome) {

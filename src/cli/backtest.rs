@@ -1,25 +1,22 @@
 //! `driftline backtest`: the engine over files.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::console::{alert_line, count, load_profile, progress, say};
-use super::newcomers::Newcomers;
+use super::console::{alert_line, count, progress, say};
+use super::replays::load;
 use crate::alerts::{Alert, Severity, Stage};
 use crate::checks::words::{number, some_of};
-use crate::config::{Config, ModelConfig, Task, UsageError};
+use crate::config::{Config, Task, UsageError};
 use crate::engine::history::Room;
-use crate::engine::{Counts, LabelOutcome, Plan, Replay, View};
-use crate::input::Reason;
-use crate::input::file::{self, shown};
-use crate::join::store::Store;
+use crate::engine::{LabelOutcome, Replay, View};
+use crate::limits;
 use crate::output::ResultsFile;
-use crate::time::{Millis, Moment};
+use crate::time::Moment;
 use crate::web::report::{self, Backtest, Totals};
 
 const PRINTED_ALERTS: usize = 40;
@@ -52,28 +49,13 @@ pub struct Arguments {
     threads: Option<u16>,
 }
 
-/// The events of no model, and for each reason the first event that was rejected.
-#[derive(Default)]
-struct Refusals {
-    unowned: Counts,
-    first: BTreeMap<Reason, String>,
-}
-
 pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     let config = Config::load(config_path)?;
     let models = match &arguments.model {
         Some(name) => vec![config.model(Some(name))?],
         None => config.models.iter().collect(),
     };
-    let inputs = || {
-        arguments
-            .files
-            .iter()
-            .chain(&arguments.labels)
-            .chain(models.iter().map(|model| &model.reference))
-            .map(PathBuf::as_path)
-            .chain([config_path])
-    };
+    let inputs = || config.files().chain(&arguments.files).chain(&arguments.labels);
     arguments
         .alerts
         .iter()
@@ -112,93 +94,7 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
         "no check had events enough to judge, so --fail-on can vouch for nothing"
     );
     let fails = arguments.fail_on.is_some_and(|least| alerts.iter().any(|alert| alert.severity >= least));
-    Ok(ExitCode::from(if fails { 3 } else { 0 }))
-}
-
-/// A replay for each model, with all events and labels added, and how many rows were rejected.
-pub(super) fn load(
-    config: &Config,
-    models: &[&ModelConfig],
-    files: &[PathBuf],
-    labels: &[PathBuf],
-) -> Result<(Vec<Replay>, u64)> {
-    let (scratch, mut replays) = ((!labels.is_empty()).then(tempfile::tempdir).transpose()?, Vec::new());
-    for (index, &model) in models.iter().enumerate() {
-        let (mut joining, scratch) = (model.clone(), scratch.as_ref().filter(|_| model.task != Task::None));
-        joining.labels.topic = joining.labels.topic.or(scratch.map(|_| "labels".to_owned()));
-        let plan = Plan::new(joining, Millis::MIN, |_, path| load_profile(model, path))
-            .map_err(|error| config.locate(model, error))?;
-        replays.push(Replay::new(
-            plan,
-            scratch.map(|scratch| Store::open(&scratch.path().join(index.to_string()), 0)).transpose()?,
-        ));
-    }
-    // Of two predictions with one id the join keeps the first, so it needs the files' order.
-    let threads = if labels.is_empty() { rayon::current_num_threads() } else { 1 };
-    let refusals = read(files, &mut replays, threads)?;
-    read_labels(labels, &mut replays)?;
-    let rejected = report_refusals(&refusals, &replays)?;
-    Ok((replays, rejected))
-}
-
-fn read(files: &[PathBuf], replays: &mut [Replay], threads: usize) -> Result<Refusals> {
-    let schemas: Vec<_> = replays.iter().map(|replay| replay.schema().clone()).collect();
-    let thread = |_| (replays.iter().map(|replay| replay.lane(threads)).collect::<Vec<_>>(), Newcomers::default());
-    let (mut threads, mut refusals) = ((0..threads).map(thread).collect::<Vec<_>>(), Refusals::default());
-    for path in files {
-        let bar = progress(format!("reading {}", shown(path)), "events");
-        let left_out =
-            file::open(path)?.read_in_lanes(&schemas, &mut threads, |(lanes, newcomers), model, batch| {
-                bar.inc(batch.rows() as u64);
-                newcomers.see(replays[model].plan(), &batch);
-                Ok(replays[model].add_in(&mut lanes[model], batch)?)
-            })?;
-        for (&(reason, model), &rows) in &left_out.rows {
-            model.map_or(&mut refusals.unowned, |model| &mut replays[model].counts).refuse(reason, rows);
-        }
-        for (_, row, why) in left_out.reasons() {
-            refusals.first.entry(why.reason).or_insert_with(|| format!("{why} (first at {}:{row})", shown(path)));
-        }
-    }
-    for replay in replays.iter_mut().rev() {
-        replay.merge(threads.iter_mut().filter_map(|(lanes, _)| lanes.pop()));
-    }
-    let mut newcomers = Newcomers::default();
-    threads.into_iter().for_each(|(_, own)| newcomers.merge(own));
-    newcomers.notes().for_each(say);
-    Ok(refusals)
-}
-
-fn read_labels(files: &[PathBuf], replays: &mut [Replay]) -> Result<()> {
-    let schemas: Vec<_> = replays.iter().map(|replay| replay.label_schema().clone()).collect();
-    for path in files {
-        let bar = progress(format!("joining {}", shown(path)), "labels");
-        let left_out = file::open(path)?.read_in_lanes(&schemas, &mut [&mut *replays], |replays, model, batch| {
-            bar.inc(batch.rows() as u64);
-            Ok(replays[model].add_labels(&batch)?)
-        })?;
-        for (labels, row, refusal) in left_out.reasons() {
-            say(format!("left out {}: {refusal} (first at {}:{row})", count(labels, "label"), shown(path)));
-        }
-    }
-    Ok(())
-}
-
-/// Returns how many rows were rejected.
-fn report_refusals(refusals: &Refusals, replays: &[Replay]) -> Result<u64> {
-    let mut all = refusals.unowned.clone();
-    replays.iter().for_each(|replay| all.merge(&replay.counts));
-    let line = |(reason, &events): (&Reason, &u64)| {
-        let why = refusals.first.get(reason).map_or(reason.explanation(), String::as_str);
-        format!("{} {}: {why}", if reason.is_ignored() { "ignored" } else { "rejected" }, count(events, "event"))
-    };
-    let lines: Vec<_> = all.refused.iter().map(line).collect();
-    match (all.accepted, lines.is_empty()) {
-        (0, true) => bail!("there is nothing to check: the files hold no events"),
-        (0, false) => bail!("there is nothing to check: {}", lines.join("; ")),
-        _ => lines.iter().for_each(say),
-    }
-    Ok(all.refused.iter().filter(|(reason, _)| !reason.is_ignored()).map(|(_, rows)| rows).sum())
+    Ok(super::gate(fails))
 }
 
 /// Runs a model's checks and prints their summary. The backtest has a view only `for_report`.
@@ -214,12 +110,13 @@ fn check(
     if for_report {
         replay.draw_pictures();
     }
-    let mut view: Option<View> = None;
+    let (mut view, mut unwatched): (Option<View>, _) = (None, 0);
     let (bar, mut alerts) = (progress(format!("checking {name}"), "checks"), Vec::new());
     let (mut span, mut standing, mut judged): (Option<(Moment, Moment)>, _, _) = (None, 0, 0);
     for check in replay.checks(results.is_some() || for_report) {
         results.iter_mut().try_for_each(|file| check.results.iter().try_for_each(|results| file.write(results)))?;
         alerts.extend(check.alerts);
+        unwatched += check.unwatched;
         standing = check.view.incidents.len();
         if let Some(was_judged) = check.judged {
             bar.inc(1);
@@ -243,6 +140,13 @@ fn check(
     }
     if judged < checks {
         say(format!("  {} had too few events to judge", count(checks - judged, "check")));
+    }
+    if let unwatched @ 1.. = unwatched + replay.unwatched() {
+        let most = limits::VERSIONS;
+        say(format!(
+            "  {} were not checked, for there are too many versions; {most} are watched at a time",
+            count(unwatched, "event")
+        ));
     }
     if !replay.counts.labels.is_empty() {
         let outcome = |(outcome, &labels): (&LabelOutcome, &u64)| {

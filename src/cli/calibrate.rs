@@ -54,7 +54,7 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
             UsageError(format!("`{}` is no classifier, so it has no probabilities to calibrate", model.name)).into()
         );
     }
-    super::refuse_overwriting(&arguments.output, [source.as_path()])?;
+    super::refuse_overwriting(&arguments.output, config.files().chain([source]))?;
     let (classes, rows) = profile::labelled_scores(model, source).map_err(|error| config.locate(model, error))?;
     let rows: Vec<_> = rows.iter().map(|(scores, class)| (scores.as_slice(), *class)).collect();
     ensure!(

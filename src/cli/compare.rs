@@ -40,9 +40,8 @@ pub struct Arguments {
 pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     let config = Config::load(config_path)?;
     let model = config.model(arguments.model.as_deref())?;
-    let inputs = arguments.files.iter().chain(&arguments.labels).chain([&model.reference]).map(PathBuf::as_path);
     if let Some(output) = &arguments.json {
-        super::refuse_overwriting(output, inputs.chain([config_path]))?;
+        super::refuse_overwriting(output, config.files().chain(&arguments.files).chain(&arguments.labels))?;
     }
     let found = if arguments.files.is_empty() {
         ask(&config, model, arguments.url.clone())?
@@ -62,12 +61,12 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     let fails = arguments.require.is_some() && arguments.require != comparison.winner;
-    Ok(ExitCode::from(if fails { 3 } else { 0 }))
+    Ok(super::gate(fails))
 }
 
 /// The last comparison that there was, since the files may go on long after it.
 fn replay(config: &Config, model: &ModelConfig, arguments: &Arguments) -> Result<Option<Comparison>> {
-    let (mut replays, _) = super::backtest::load(config, &[model], &arguments.files, &arguments.labels)?;
+    let (mut replays, _) = super::replays::load(config, &[model], &arguments.files, &arguments.labels)?;
     let bar = progress(format!("checking {}", model.name), "checks");
     let checks = replays.iter_mut().flat_map(|replay| replay.checks(false));
     Ok(bar.wrap_iter(checks).filter_map(|check| check.view.comparison).last())

@@ -12,9 +12,11 @@ mod export;
 mod init;
 mod newcomers;
 mod profile;
+mod replays;
 mod run;
 mod send;
 mod shutdown;
+mod times;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -106,7 +108,12 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn refuse_overwriting<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<(), UsageError> {
+/// For a command that a pipeline uses as a gate.
+fn gate(fails: bool) -> ExitCode {
+    ExitCode::from(if fails { 3 } else { 0 })
+}
+
+fn refuse_overwriting<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<(), UsageError> {
     let is_input = output
         .canonicalize()
         .is_ok_and(|output| inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == output)));

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::console::{count, load_profile, progress, say};
+use super::times::{self, time_or_age};
 use crate::config::{Config, ModelConfig, UsageError, nearest};
 
 use crate::kafka::{Extract, Selection, publish_profile};
+use crate::output::extension;
 use crate::profile::Profile;
 use crate::profile::track::Evidence;
-use crate::time::{Millis, Moment, Span, wall_clock};
+use crate::time::{Millis, Moment, wall_clock};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,11 +41,6 @@ pub struct Arguments {
     publish: bool,
 }
 
-pub(super) fn time_or_age(text: &str) -> Result<Millis, String> {
-    let ago = text.parse::<Span>().map(|age| wall_clock() - age.0);
-    ago.or_else(|_| text.parse::<Moment>().map(|moment| moment.0)).map_err(|problem| problem + ", or an age such as 7d")
-}
-
 pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
     let config = Config::load(config)?;
     let (model, version) = (config.model(arguments.model.as_deref())?, arguments.version.as_deref());
@@ -57,11 +54,14 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
     if arguments.publish {
         config.kafka()?;
     }
-    super::refuse_overwriting(&output, [source.as_path()])?;
+    // A new profile may replace the one that the config names.
+    let kept = config.files().filter(|file| extension(file) != "profile");
+    super::refuse_overwriting(&output, kept.chain([source]))?;
     let profile = match arguments.from {
-        Some(from) => {
-            from_topic(&config, &Selection { model, times: from..arguments.to.unwrap_or_else(wall_clock), version })
-        }
+        Some(from) => from_topic(
+            &config,
+            &Selection { model, times: times::range(from, arguments.to.unwrap_or_else(wall_clock))?, version },
+        ),
         None => load_profile(model, source),
     };
     let profile = profile.map_err(|error| config.locate(model, error))?;
@@ -88,9 +88,6 @@ fn reference_of<'a>(model: &'a ModelConfig, version: Option<&str>) -> Result<&'a
 
 fn from_topic(config: &Config, selection: &Selection) -> Result<Arc<Profile>> {
     let (from, to) = (Moment(selection.times.start), Moment(selection.times.end));
-    if from >= to {
-        return Err(UsageError(format!("--from is {from}, which is not before {to}")).into());
-    }
     let (topics, folder) = (selection.model.event_topics().join(", "), tempfile::tempdir()?);
     let bar = progress(format!("reading {topics}"), "events");
     let extract = Extract::read(config, selection, &|events| bar.set_position(events))?;

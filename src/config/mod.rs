@@ -53,6 +53,8 @@ pub struct Config {
     pub models: Vec<ModelConfig>,
     #[serde(skip)]
     source: yaml::Source,
+    #[serde(skip)]
+    path: PathBuf,
 }
 
 /// A mistake in the config or on the command line. The process exits with 2.
@@ -107,7 +109,7 @@ impl Config {
         environment: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, UsageError> {
         let (mut config, source) = yaml::read::<Self>(text, path, environment)?;
-        config.source = source;
+        (config.source, config.path) = (source, path.to_owned());
         validate::deployment(&config).map_err(|bad| config.explain(&bad))?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let anchor = |path: &mut PathBuf| {
@@ -132,6 +134,15 @@ impl Config {
             model.versions.values_mut().for_each(|version| anchor(&mut version.reference));
         }
         Ok(config)
+    }
+
+    /// The config itself, and the data that it names.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        let data = self.models.iter().flat_map(|model| {
+            let own = model.versions.values().map(|version| &version.reference);
+            own.chain([&model.reference]).chain(model.anchor.as_ref().map(|anchor| &anchor.data))
+        });
+        data.chain([&self.path])
     }
 
     /// Gives a bad setting, named from the top of the file, its file and line.

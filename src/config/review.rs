@@ -29,8 +29,8 @@ pub struct ValidatorConfig {
     // It holds credentials, so it stays out of the plans.
     #[serde(skip_serializing)]
     pub endpoint: Option<EndpointConfig>,
-    /// The features that the endpoint is sent, in order. The default is the watched ones, in the reference's order.
-    pub features: Option<Vec<String>>,
+    /// The features that the endpoint is sent, in the order that its model takes them.
+    pub features: Vec<String>,
     /// The confidence from which its disagreement is published as a correction.
     pub correct_from: f64,
     /// How far from a regression's prediction it may be and still agree. The default is a tenth of the span
@@ -40,7 +40,7 @@ pub struct ValidatorConfig {
 
 impl Default for ValidatorConfig {
     fn default() -> Self {
-        Self { endpoint: None, features: None, correct_from: 0.9, tolerance: None }
+        Self { endpoint: None, features: Vec::new(), correct_from: 0.9, tolerance: None }
     }
 }
 

@@ -143,10 +143,14 @@ fn review(model: &ModelConfig) -> Result<(), BadSetting> {
         )?;
         require((0.0..f64::INFINITY).contains(&tolerance), "validator.tolerance", "give a number from 0 up")?;
     }
-    if let Some(features) = &validator.features {
-        require(validator.endpoint.is_some(), "validator.features", "this applies only with `endpoint`; remove it")?;
-        require(!features.is_empty(), "validator.features", "list at least one feature")?;
-    }
+    match (validator.endpoint.is_some(), validator.features.is_empty()) {
+        (true, true) => Err(BadSetting::new(
+            "validator.features",
+            "list the features to send, in the order that the endpoint takes them",
+        )),
+        (false, false) => Err(BadSetting::new("validator.features", "this applies only with `endpoint`; remove it")),
+        _ => Ok(()),
+    }?;
     validator
         .endpoint
         .iter()

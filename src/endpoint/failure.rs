@@ -20,11 +20,17 @@ pub struct Failure {
     answer: String,
     /// Set if another attempt may succeed: the least time to wait for it.
     pub(super) retry_after: Option<Duration>,
+    /// Whether one row alone may be the cause, as an unknown category is to many a model.
+    pub(super) may_be_one_row: bool,
 }
 
 impl Failure {
     pub fn new(problem: impl Into<String>) -> Self {
-        Self { problem: problem.into(), answer: String::new(), retry_after: None }
+        Self { problem: problem.into(), answer: String::new(), retry_after: None, may_be_one_row: false }
+    }
+
+    pub(super) fn of_a_row(problem: String) -> Self {
+        Self { may_be_one_row: true, ..Self::new(problem) }
     }
 
     pub(super) fn of_status(status: StatusCode, retry_after: Duration) -> Self {
@@ -36,7 +42,9 @@ impl Failure {
             413 => "; lower `batch`",
             _ => "",
         };
-        let failure = Self::new(format!("it answers {status}{advice}"));
+        let problem = format!("it answers {status}{advice}");
+        let failure =
+            if matches!(status.as_u16(), 400 | 422 | 500) { Self::of_a_row(problem) } else { Self::new(problem) };
         if matches!(status.as_u16(), 408 | 429 | 500..) { failure.passing(retry_after) } else { failure }
     }
 

@@ -16,10 +16,12 @@ use serde_json::{Map, Value};
 
 pub use self::failure::Failure;
 use self::request::Plan;
-pub use self::response::Output;
+pub use self::response::{Output, are_scores, take_as_scores};
 use crate::config::{BadSetting, EndpointConfig, Protocol};
 
 const ANSWER_BYTES: usize = 32 << 20;
+/// A server that refuses this many single rows, and takes none, refuses all.
+const REFUSED_ROWS: usize = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
@@ -67,13 +69,28 @@ impl Endpoint {
         Ok(Self { config: config.clone(), protocol: config.spoken()?, url: config.address()?, client })
     }
 
-    /// One output for each row. An error's text holds no value of the request or the answer.
-    pub fn predict(&self, rows: &[Row]) -> Result<Vec<Output>> {
-        Ok(self.predict_timed(rows)?.0)
+    /// An output for each row that the model takes. If it refuses them together, they are sent one by one.
+    pub fn predict_some(&self, rows: &[Row]) -> Result<Vec<Option<Output>>, Failure> {
+        let failure = match self.predict(rows) {
+            Ok((outputs, _)) => return Ok(outputs.into_iter().map(Some).collect()),
+            Err(failure) if failure.may_be_one_row && rows.len() > 1 => failure,
+            Err(failure) => return Err(failure),
+        };
+        let mut outputs = Vec::new();
+        for row in rows.chunks(1) {
+            match self.predict(row) {
+                Err(failure) if !failure.may_be_one_row => return Err(failure),
+                answer => outputs.push(answer.ok().and_then(|(mut only, _)| only.pop())),
+            }
+            if outputs.len() == rows.len().min(REFUSED_ROWS) && outputs.iter().all(Option::is_none) {
+                return Err(failure);
+            }
+        }
+        Ok(outputs)
     }
 
-    /// Also gives how long the server took, without the attempts that failed.
-    pub fn predict_timed(&self, rows: &[Row]) -> Result<(Vec<Output>, Duration), Failure> {
+    /// One output for each row, and how long the server took without the attempts that failed.
+    pub fn predict(&self, rows: &[Row]) -> Result<(Vec<Output>, Duration), Failure> {
         let ask = || {
             let plan = Plan::new(&self.config, self.protocol, rows);
             let (mut outputs, mut total) = (Vec::with_capacity(rows.len()), Duration::ZERO);

@@ -65,7 +65,7 @@ fn convert(value: &Value, datatype: Datatype) -> Option<Value> {
 
 impl Column<'_> {
     fn value(&self, row: &Row) -> Result<Value, Failure> {
-        let unfit = |what: String| Failure::new(format!("a value of `{}` cannot be sent {what}", self.name));
+        let unfit = |what: String| Failure::of_a_row(format!("a value of `{}` cannot be sent {what}", self.name));
         let value = convert(cell(row, self.name), self.datatype)
             .ok_or_else(|| unfit(format!("as {}; check `datatypes`", json!(self.datatype))))?;
         match self.width {

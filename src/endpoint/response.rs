@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::config::{EndpointConfig, Protocol};
+use crate::config::{EndpointConfig, Protocol, Task};
 use crate::lenient_json;
 
 /// The key of the answers of KServe's v1 and MLflow, and the name of their one output when it has no other.
@@ -18,6 +18,20 @@ pub struct Output {
     pub prediction: Value,
     /// Empty if none came. One that is no number is NaN.
     pub scores: Vec<f64>,
+}
+
+/// Whether a binary model gives the positive class's probability as its one output, as boosters do.
+pub fn are_scores(task: Task, outputs: &[Output]) -> bool {
+    let numbers = || outputs.iter().filter_map(|output| output.prediction.as_f64());
+    task == Task::Binary
+        && outputs.iter().all(|output| output.scores.is_empty())
+        && numbers().any(|number| number.fract() != 0.0)
+}
+
+pub fn take_as_scores(outputs: &mut [Output]) {
+    for output in outputs.iter_mut().filter(|output| output.scores.is_empty()) {
+        output.scores.push(output.prediction.take().as_f64().unwrap_or(f64::NAN));
+    }
 }
 
 /// One named output, with a value for each row.

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use super::clock::{Clock, Clocks, NEVER, Time};
 use super::state::{Change, StateKey};
 use super::{
-    Check, Counts, FollowUp, LabelOutcome, Limit, Message, Monitor, Notice, Part, Plans, Report, Sheet, Timeline,
-    Times, View,
+    Check, Counts, FollowUp, LabelOutcome, Limit, Message, Monitor, Notice, Part, Plans, Report, Timeline, Times, View,
 };
 use crate::alerts::Alert;
 use crate::codec::{self, DecodeError};
@@ -58,8 +57,7 @@ impl Evaluator {
     }
 
     fn absorb(&mut self, part: Part) {
-        let (model, events) =
-            (part.model.clone(), if part.sheet == Sheet::Events { part.summary.rows() as u64 } else { 0 });
+        let (model, events) = (part.model.clone(), part.events());
         let (monitor, mut counts) = (self.monitor(&model), Counts::default());
         counts.after_check = monitor.missed_by(&part);
         if monitor.is_full_for(&part, limits::OPEN_PANES) {
@@ -77,9 +75,9 @@ impl Evaluator {
         let follow_up = self.follow_ups.entry(model.clone()).or_insert_with(|| FollowUp::new(&model));
         let notices = follow_up.take(report, timeline.newest());
         if is_shown {
-            let before = self.views.get(&model).map(Arc::as_ref);
-            let mut view =
-                View { incidents: before.map(|view| view.incidents.clone()).unwrap_or_default(), ..View::default() };
+            let before = self.views.get(&model).map(|view| (view.incidents.clone(), view.comparison.clone()));
+            let (incidents, comparison) = before.unwrap_or_default();
+            let mut view = View { incidents, comparison, ..View::default() };
             follow_up.show(&mut view, &notices);
             self.show(model, view, false);
         }
@@ -128,7 +126,9 @@ impl Evaluator {
     fn check(&mut self, timeline: &Timeline) -> Option<Check> {
         let (model, times) = (timeline.name(), self.times(timeline)?);
         let monitor = self.monitors.get_mut(model)?;
-        monitor.followed_up = self.follow_ups.get(model).map(|own| own.standing().to_vec()).unwrap_or_default();
+        let followed_up = self.follow_ups.get(model).zip(self.views.get(model));
+        monitor.followed_up =
+            followed_up.map(|(own, view)| own.testimony(view.checked_at, timeline.newest().pane())).unwrap_or_default();
         let check = monitor.check_next(timeline, times, true)?;
         let mut view = check.view.clone();
         if let Some(follow_up) = self.follow_ups.get_mut(model) {

@@ -12,7 +12,7 @@ use crate::anchor::Outcome;
 use crate::codec::{self, DecodeError};
 use crate::limits;
 use crate::results::{Block, Figure, Results, Status};
-use crate::review::{Agreements, Correction, Entry, Item, ItemName, Queue, Sample, Verdict};
+use crate::review::{Agreements, Correction, Entry, Item, ItemName, Look, Queue, Sample, Verdict};
 use crate::time::{Millis, Moment};
 
 /// What a model's evaluator is told apart from its summaries.
@@ -71,6 +71,19 @@ impl FollowUp {
         self.state.incidents.standing()
     }
 
+    /// The standing incidents, for advice. The window of a validator's ends with its last verdict, or with `checked_at`.
+    pub fn testimony(&self, checked_at: Moment, pane: Millis) -> Vec<Alert> {
+        let dated = |mut alert: Alert| {
+            let agreements = self.state.agreements.get(alert.version.as_deref().unwrap_or_default());
+            if let Some(checks) = agreements.and_then(Agreements::fall_heard).filter(|_| alert.kind == Kind::Validator)
+            {
+                alert.window.end = Moment(checked_at.0 - Millis::from(checks) * pane).max(alert.window.end);
+            }
+            alert
+        };
+        self.standing().iter().cloned().map(dated).collect()
+    }
+
     pub fn anchored_at(&self) -> Option<Millis> {
         self.state.anchor.as_ref().map(|(due, _)| *due)
     }
@@ -124,7 +137,9 @@ impl FollowUp {
                 plan,
             );
         };
-        let block = Block { segment: None, window, figures };
+        // Apart from the figures of the same names that real labels give.
+        let renamed = |figure: Figure| Figure { metric: format!("anchor_{}", figure.metric).into(), ..figure };
+        let block = Block { segment: None, window, figures: figures.into_iter().map(renamed).collect() };
         let mut notices =
             self.announce(Finding { causes, is_critical, ..Finding::new(Kind::Anchor, "", window) }, plan);
         notices.push(self.results("", block.clone()));
@@ -166,9 +181,8 @@ impl FollowUp {
             let mut finding =
                 Finding::new(Kind::Validator, &version, WindowSpan { events: agreements.verdicts(), ..window });
             if live.contains(&version) {
-                let (figures, falls) = agreements.judge(&plan.model);
-                let is_judged = figures.iter().any(|figure| figure.status != Status::Insufficient);
-                (finding.causes, finding.ending) = (falls, finding.ending.filter(|_| is_judged));
+                let Look { figures, falls, ending } = agreements.judge(&plan.model);
+                (finding.causes, finding.ending) = (falls, ending);
                 if !figures.is_empty() {
                     notices.push(self.show_figures(&version, Block { segment: None, window: finding.window, figures }));
                 }

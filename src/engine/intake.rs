@@ -52,12 +52,8 @@ impl Source {
 
 impl Intake {
     pub fn new(plans: &Plans, topic: &str) -> Self {
-        let events = Source::new(plans, |timeline| {
-            timeline.newest().model.event_topics().iter().any(|own| own == topic).then_some(&timeline.schema)
-        });
-        let labels = Source::new(plans, |timeline| {
-            (timeline.newest().model.labels.topic.as_deref() == Some(topic)).then_some(&timeline.label_schema)
-        });
+        let events = Source::new(plans, |timeline| timeline.events_on(topic));
+        let labels = Source::new(plans, |timeline| timeline.labels_on(topic));
         let positions = events
             .timelines
             .iter()

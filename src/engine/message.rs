@@ -67,3 +67,10 @@ impl Message {
         }
     }
 }
+
+impl Part {
+    /// A part of labels has none.
+    pub fn events(&self) -> u64 {
+        if self.sheet == Sheet::Events { self.summary.rows() as u64 } else { 0 }
+    }
+}

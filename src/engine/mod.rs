@@ -33,6 +33,6 @@ pub use message::{Message, Part, Sheet};
 pub use monitor::{Check, Monitor, Times};
 pub use panes::Panes;
 pub use plan::{Edition, Plan, Plans, Timeline};
-pub use replay::Replay;
+pub use replay::{Lane, Replay};
 pub use state::StateKey;
 pub use view::{Cadence, VersionView, View};

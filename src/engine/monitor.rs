@@ -122,7 +122,7 @@ impl Monitor {
 
     /// The events of a part that come after their pane's check.
     pub fn missed_by(&self, part: &Part) -> u64 {
-        if part.sheet == Sheet::Events && Some(part.start) < self.state.next { part.summary.rows() as u64 } else { 0 }
+        if Some(part.start) < self.state.next { part.events() } else { 0 }
     }
 
     /// False if the part's version is one too many.

@@ -98,7 +98,7 @@ impl Plan {
     fn vet_review(&self) -> Result<(), BadSetting> {
         let known: Vec<&str> =
             self.features().map(|input| &input.name).chain(&self.model.ignore).map(String::as_str).collect();
-        let sent = self.model.validator.iter().flat_map(|validator| validator.features.iter().flatten());
+        let sent = self.model.validator.iter().flat_map(|validator| &validator.features);
         for name in sent {
             find_column(known.iter().copied(), name, "validator.features".to_owned())?;
         }
@@ -157,6 +157,15 @@ impl Timeline {
     /// The topics of its events and of its labels.
     pub fn topics(&self) -> impl Iterator<Item = &String> {
         self.newest().model.topics()
+    }
+
+    /// What reads its events, if they are on this topic.
+    pub fn events_on(&self, topic: &str) -> Option<&Arc<Schema>> {
+        self.newest().model.event_topics().iter().any(|own| own == topic).then_some(&self.schema)
+    }
+
+    pub fn labels_on(&self, topic: &str) -> Option<&Arc<Schema>> {
+        (self.newest().model.labels.topic.as_deref() == Some(topic)).then_some(&self.label_schema)
     }
 
     pub fn joins_from(&self, topic: &str) -> bool {

@@ -30,6 +30,7 @@ pub struct Lane {
 struct Sums {
     monitor: Monitor,
     join: Option<Join>,
+    unwatched: u64,
 }
 
 struct Join {
@@ -47,7 +48,7 @@ impl Replay {
         Self {
             timeline: Timeline::new(Vec::new(), Arc::new(plan)),
             lane: Lane::one_of(1),
-            sums: Mutex::new(Sums { monitor, join }),
+            sums: Mutex::new(Sums { monitor, join, unwatched: 0 }),
             counts: Counts::default(),
         }
     }
@@ -79,9 +80,9 @@ impl Replay {
         added
     }
 
-    /// One of so many lanes, which share the memory for open panes.
-    pub fn lane(&self, lanes: usize) -> Lane {
-        Lane::one_of(lanes)
+    /// The events of versions that were too many to be held.
+    pub fn unwatched(&mut self) -> u64 {
+        own(&mut self.sums).unwatched
     }
 
     /// As [`Self::add`], from any thread, to count once the lane is merged. The join takes entries in the order in
@@ -127,7 +128,8 @@ fn own(sums: &mut Mutex<Sums>) -> &mut Sums {
 }
 
 impl Lane {
-    fn one_of(lanes: usize) -> Self {
+    /// One of so many lanes, which share the memory for open panes.
+    pub fn one_of(lanes: usize) -> Self {
         Self { folder: Folder::new(OPEN_PANE_BYTES / lanes), counts: Counts::default() }
     }
 
@@ -147,7 +149,10 @@ impl Sums {
     /// In an order that no lane decides, since the first versions to come are kept when there are too many.
     fn absorb(&mut self, mut parts: Vec<Part>) {
         parts.sort_by(|a, b| (a.sheet, a.start, &a.version).cmp(&(b.sheet, b.start, &b.version)));
-        parts.into_iter().for_each(|part| _ = self.monitor.absorb(part));
+        for part in parts {
+            let events = part.events();
+            self.unwatched += if self.monitor.absorb(part) { 0 } else { events };
+        }
     }
 
     /// Takes the panes that a folder has no room for, and its entries for the join.

@@ -88,7 +88,7 @@ pub fn places(schema: &Schema, targets: &[Target]) -> Places {
         let sign = match input.as_role() {
             Some(Role::Label) if schema.is_for_labels => Sign::Wanted,
             Some(Role::Label) => Sign::Label,
-            _ if input.marks_a_prediction() => Sign::Wanted,
+            _ if input.marks_a_prediction() && !schema.ignored.contains(&input.name) => Sign::Wanted,
             _ => Sign::Nothing,
         };
         for path in schema.paths(input) {

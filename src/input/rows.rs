@@ -11,7 +11,8 @@ use super::{Batch, Reason, Schema, Type, Values};
 use crate::config::Role;
 use crate::time::{self, Millis};
 
-/// A batch is ready at about this many values, so that it is still in the cache when it is folded.
+/// A batch is ready at about this many values, so that it is still in the cache when it is folded. A profile
+/// depends on where batches end, and its id does not, so these two stay as they are.
 const BATCH_VALUES: usize = 32_768;
 const FEWEST_BATCH_ROWS: usize = 256;
 const BATCH_TEXT_BYTES: usize = 16 << 20;

@@ -66,6 +66,8 @@ pub struct Schema {
     pub inputs: Vec<Input>,
     /// The texts that stand for a missing category.
     pub missing: Vec<String>,
+    /// Columns that are read only to be shown in the review queue.
+    pub ignored: Vec<String>,
     /// The values that a record holds outside its payload, by the name of their role or feature.
     pub outside: Vec<(String, Outside)>,
     role_paths: [String; Role::ALL.len()],
@@ -89,6 +91,7 @@ impl Schema {
         let in_payload = config.moved_features().filter(|(_, path)| Outside::parse(path).is_none());
         Self {
             missing: config.missing.clone(),
+            ignored: config.ignore.clone(),
             outside: placed.filter_map(|(name, path)| Some((name.to_owned(), Outside::parse(path)?))).collect(),
             features_under: config.features_under.clone(),
             moved_features: in_payload.map(|(name, path)| (name.clone(), path.clone())).collect(),

@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 use jiter::JsonValue;
 
 use super::value::{boolean, is_wrong_type, number_from_text};
+use crate::config::{ModelConfig, Role};
 use crate::time;
 
 /// A column of text is numeric when this share of its values are numbers. The rest are counted as of a wrong type.
@@ -34,6 +35,19 @@ pub enum Content {
 
 /// The columns of a file by dotted path, in the file's order.
 pub type Survey = Vec<(String, Content)>;
+
+/// The columns that hold data: neither a row index nor an object that is null in some rows.
+pub fn own_columns(survey: &Survey) -> impl Iterator<Item = &(String, Content)> {
+    let is_parent = |path: &str| survey.iter().any(|(other, _)| key_in(other, path).is_some());
+    survey
+        .iter()
+        .filter(move |(path, content)| !is_row_index(path) && (*content != Content::Nothing || !is_parent(path)))
+}
+
+/// Whether a role stands at this path, or one class's score.
+pub fn is_role_path(model: &ModelConfig, path: &str) -> bool {
+    Role::ALL.into_iter().any(|role| model.path_of(role) == path) || key_in(path, model.path_of(Role::Score)).is_some()
+}
 
 #[derive(Default)]
 pub struct Evidence {

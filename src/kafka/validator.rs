@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::sample::records_at;
 use super::{Cluster, Formats};
 use crate::config::{BadSetting, Config, ModelConfig};
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, are_scores, take_as_scores};
 use crate::engine::Timeline;
 use crate::input::message::Parcel;
 use crate::input::{Input, Schema, Type, value};
@@ -16,13 +16,13 @@ use crate::review::{Entry, ItemName, Verdict};
 
 pub struct Validator {
     endpoint: Endpoint,
-    features: Option<Vec<String>>,
+    features: Vec<String>,
     cluster: Cluster,
     formats: Formats,
 }
 
 /// An event's features as it has them, and null for those that it lacks.
-fn features_of(parcel: &Parcel, schema: &Schema, names: &[&String]) -> Option<Map<String, Value>> {
+fn features_of(parcel: &Parcel, schema: &Schema, names: &[String]) -> Option<Map<String, Value>> {
     let event = lenient_json::parse(&parcel.to_json().ok()?)?;
     let value = |name: &String| {
         let outside = schema.outside.iter().find(|(own, _)| own == name);
@@ -30,7 +30,7 @@ fn features_of(parcel: &Parcel, schema: &Schema, names: &[&String]) -> Option<Ma
         let paths = schema.paths(&Input { name: name.clone(), kind: Type::Text });
         outside.or_else(|| paths.iter().find_map(|path| lenient_json::at(&event, path)).cloned()).unwrap_or_default()
     };
-    Some(names.iter().map(|&name| (name.clone(), value(name))).collect())
+    Some(names.iter().map(|name| (name.clone(), value(name))).collect())
 }
 
 impl Validator {
@@ -48,14 +48,10 @@ impl Validator {
         }))
     }
 
-    /// An item whose event has been deleted gets no verdict.
+    /// An item whose event has been deleted, or which the model refuses, gets no verdict.
     pub fn judge(&mut self, items: &[(ItemName, Entry)], timeline: &Timeline) -> Result<Vec<Verdict>> {
         let plan = timeline.newest();
         let basis = &plan.edition("").profile.basis;
-        let watched =
-            || basis.inputs.iter().filter(|input| input.as_role().is_none()).map(|input| &input.name).collect();
-        let names: Vec<_> = self.features.as_ref().map_or_else(watched, |names| names.iter().collect());
-
         let places =
             items.iter().map(|(_, entry)| ((entry.topic.clone(), entry.position.partition), entry.position.offset));
         let (mut found, mut rows) = (Vec::new(), Vec::new());
@@ -65,7 +61,7 @@ impl Validator {
             format.unpacker.reads_keys = true;
             format.unpack(&record, |parcel| {
                 let own = parcel.ok().filter(|_| index == entry.position.index);
-                if let Some(row) = own.and_then(|parcel| features_of(parcel, &timeline.schema, &names)) {
+                if let Some(row) = own.and_then(|parcel| features_of(parcel, &timeline.schema, &self.features)) {
                     found.push(*name);
                     rows.push(row);
                 }
@@ -75,11 +71,20 @@ impl Validator {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let outputs = self.endpoint.predict(&rows)?;
-        let verdicts = found
+        let answered = found.into_iter().zip(self.endpoint.predict_some(&rows)?);
+        let (names, mut outputs): (Vec<_>, Vec<_>) =
+            answered.filter_map(|(name, output)| Some((name, output?))).unzip();
+        if are_scores(plan.model.task, &outputs) {
+            take_as_scores(&mut outputs);
+        }
+        let mut read: Vec<_> = names
             .into_iter()
             .zip(&outputs)
-            .map(|(name, output)| Verdict::of_output(name, output, &basis.classes, plan));
-        verdicts.collect::<Result<_, _>>().map_err(|problem| anyhow!("its answer is of no use: {problem}"))
+            .map(|(name, output)| Verdict::of_output(name, output, &basis.classes, plan))
+            .collect();
+        if read.iter().any(Result::is_ok) {
+            read.retain(Result::is_ok);
+        }
+        read.into_iter().collect::<Result<_, _>>().map_err(|problem| anyhow!("its answer is of no use: {problem}"))
     }
 }

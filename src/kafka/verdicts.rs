@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
+use rdkafka::Offset;
 
-use super::client::Partition;
+use super::client::{Partition, look_up};
 use super::dead_letters::DeadLetters;
 use super::member::{Flow, Member, Stage};
 use super::outbox::Outbox;
@@ -38,8 +39,12 @@ impl Stage for Verdicts<'_> {
         [self.shared.topics.verdicts.clone()].into()
     }
 
-    fn restart(&mut self, _: &mut Member, _: BTreeMap<Partition, (i64, String)>) -> Result<()> {
+    fn restart(&mut self, member: &mut Member, committed: BTreeMap<Partition, (i64, String)>) -> Result<()> {
         self.outbox = Outbox::default();
+        // A verdict counts once however often it is read, so none is skipped for its age.
+        let unread = member.positions.keys().filter(|partition| !committed.contains_key(partition));
+        let firsts = look_up(&self.shared.probe, unread, Offset::Beginning)?;
+        member.positions.extend(firsts);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! One watched column: how its values become slots, and those its cells in a summary.
+//! One watched column: how its values become slots, and how slots are counted in a summary.
 
 use std::borrow::Cow;
 

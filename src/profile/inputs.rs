@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::config::{BadSetting, ModelConfig, Role, Task, nearest};
-use crate::input::survey::{Content, Survey, is_row_index, key_in};
+use crate::input::survey::{Content, Survey, is_role_path, is_row_index, key_in, own_columns};
 use crate::input::{Input, Type};
 use crate::limits;
 
@@ -25,16 +25,11 @@ pub fn choose(model: &ModelConfig, survey: &Survey) -> Result<Inputs, BadSetting
     let has = |pattern: &str| survey.iter().any(|(path, _)| path == pattern || key_in(path, pattern).is_some());
     let mut reading = model.clone();
     reading.fields.retain(|role, path| has(path) || !has(role.name()));
-    let is_role = |path: &str| {
-        Role::ALL.into_iter().any(|role| reading.path_of(role) == path)
-            || key_in(path, reading.path_of(Role::Score)).is_some()
-    };
 
     let (mut inputs, mut notes, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
-    for (path, content) in survey.iter().filter(|(path, _)| !is_role(path) && !is_row_index(path)) {
+    for (path, content) in own_columns(survey).filter(|(path, _)| !is_role_path(&reading, path)) {
         let name = Input::feature_name(model, path);
-        let is_parent = *content == Content::Nothing && survey.iter().any(|(other, _)| key_in(other, path).is_some());
-        if is_parent || !names.insert(name.clone()) || model.ignore.contains(&name) {
+        if !names.insert(name.clone()) || model.ignore.contains(&name) {
             continue;
         }
         let is_coded = model.categorical.contains(&name) || model.segments.contains(&name);

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::{Doubt, Referee};
-use crate::alerts::Cause;
+use crate::alerts::{Cause, Resolution};
 use crate::checks::words::share_change;
 use crate::config::ModelConfig;
 use crate::results::{Figure, Status};
@@ -22,6 +22,8 @@ const FEWEST_EARLIER: f64 = 100.0;
 /// What is usual is learned from this many verdicts and then stays, so that a slow fall is not absorbed.
 const LEARNED_FROM: f64 = 5000.0;
 const LEAST_FALL: f64 = 0.1;
+/// A fall is let go after this many checks without a verdict, which is a week at the defaults.
+const SILENT_CHECKS: u32 = 2016;
 /// Of the model's false alarms.
 const BUDGET_SHARE: f64 = 0.1;
 const TRACKS: f64 = 4.0;
@@ -69,6 +71,8 @@ struct Track {
     /// The latest verdicts, oldest first. During a fall, those since it began.
     recent: VecDeque<bool>,
     fall: Option<Cause>,
+    /// The checks since its last verdict.
+    silent: u32,
 }
 
 /// What a fall must be to alert.
@@ -164,29 +168,58 @@ impl Track {
 pub struct Agreements {
     pub profile: u64,
     tracks: Vec<Track>,
+    /// The checks since any verdict.
+    silent: u32,
+}
+
+/// What one check finds.
+pub struct Look {
+    pub figures: Vec<Figure>,
+    pub falls: Vec<Cause>,
+    /// Why an incident ends if there are no falls. `None` while too little is known.
+    pub ending: Option<Resolution>,
 }
 
 impl Agreements {
     pub fn new(profile: u64) -> Self {
-        Self { profile, tracks: Vec::new() }
+        Self { profile, ..Self::default() }
     }
 
     pub fn add(&mut self, by: Referee, reason: Doubt, agrees: bool) {
         let at = self.tracks.partition_point(|track| (track.by, track.reason) < (by, reason));
         if self.tracks.get(at).is_none_or(|track| (track.by, track.reason) != (by, reason)) {
-            self.tracks.insert(at, Track { by, reason, usual: Tally::default(), recent: VecDeque::new(), fall: None });
+            let (usual, recent) = Default::default();
+            self.tracks.insert(at, Track { by, reason, usual, recent, fall: None, silent: 0 });
         }
         self.tracks[at].recent.push_back(agrees);
         self.tracks[at].keep(KEPT);
+        (self.silent, self.tracks[at].silent) = (0, 0);
     }
 
-    /// One look, of those that `model` takes in a year. Returns the figures, and the falls that stand.
-    pub fn judge(&mut self, model: &ModelConfig) -> (Vec<Figure>, Vec<Cause>) {
+    /// One look, of those that `model` takes in a year.
+    pub fn judge(&mut self, model: &ModelConfig) -> Look {
         let looks = YEAR as f64 / model.check_every.0 as f64 * WINDOWS.len() as f64 * TRACKS;
         let deviations = normal::exceeded_with(BUDGET_SHARE * model.alerts.false_alarms_per_year / looks);
         let bar = Bar { deviations, least: LEAST_FALL * model.alerts.sensitivity.effect_factor() };
-        let figures = self.tracks.iter_mut().map(|track| track.judge(bar)).collect();
-        (figures, self.tracks.iter().filter_map(|track| track.fall.clone()).collect())
+        self.silent = self.silent.saturating_add(1);
+        let mut has_lapsed = self.silent > SILENT_CHECKS;
+        for track in &mut self.tracks {
+            track.silent = track.silent.saturating_add(1);
+            if track.fall.take_if(|_| track.silent > SILENT_CHECKS).is_some() {
+                track.recent.clear();
+                has_lapsed = true;
+            }
+        }
+        let heard = self.tracks.iter_mut().filter(|track| !track.recent.is_empty());
+        let figures: Vec<_> = heard.map(|track| track.judge(bar)).collect();
+        let is_judged = figures.iter().any(|figure| figure.status != Status::Insufficient);
+        let ending = if has_lapsed { Some(Resolution::Retired) } else { is_judged.then_some(Resolution::Recovered) };
+        Look { figures, falls: self.tracks.iter().filter_map(|track| track.fall.clone()).collect(), ending }
+    }
+
+    /// How many checks ago a verdict last spoke for a fall that stands.
+    pub fn fall_heard(&self) -> Option<u32> {
+        self.tracks.iter().filter(|track| track.fall.is_some()).map(|track| track.silent.saturating_sub(1)).min()
     }
 
     /// The verdicts that it holds one by one.

@@ -10,7 +10,7 @@ mod queue;
 mod sample;
 mod verdict;
 
-pub use agreement::Agreements;
+pub use agreement::{Agreements, Look};
 pub use item::{Doubt, Item, Position};
 pub use pick::Picker;
 pub use queue::{Entry, ItemName, Queue};

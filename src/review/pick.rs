@@ -17,6 +17,7 @@ const OUTLYING_ERROR: f64 = 4.0;
 /// Where more of normal traffic than this is in categories that the reference lacks, such a category is no outlier.
 const USUAL_NOVELTY: f64 = 0.001;
 const NAMED_COLUMNS: usize = 5;
+const LISTED_ITEMS: usize = 20;
 
 /// One batch, as one profile sees it.
 pub struct Picker<'a> {
@@ -43,7 +44,9 @@ fn value_of(batch: &Batch, name: &str, row: usize) -> Value {
     match batch.column(name) {
         Some(Values::Numbers(numbers)) => numbers.value(row).into(),
         Some(Values::Categories(categories)) => categories.name(categories.codes.value(row)).into(),
-        Some(Values::Texts(texts)) => texts.value(row).split(ITEM_SEPARATOR).filter(|item| !item.is_empty()).collect(),
+        Some(Values::Texts(texts)) => {
+            texts.value(row).split(ITEM_SEPARATOR).filter(|item| !item.is_empty()).take(LISTED_ITEMS).collect()
+        }
         Some(Values::Vectors(numbers, width)) => numbers.values()[row * width..][..*width].into(),
         None => Value::Null,
     }

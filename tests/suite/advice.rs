@@ -61,9 +61,11 @@ fn checks(timeline: &Timeline, events: &[Value], elsewhere: Option<(Kind, Range<
         for (key, value) in &stored {
             value.iter().for_each(|value| monitor.restore(key.clone(), value).unwrap());
         }
-        monitor
-            .followed_up
-            .extend(elsewhere.iter().filter(|(_, panes)| panes.contains(&pane)).map(|(kind, _)| reported(*kind)));
+        if let Some((kind, _)) = elsewhere.as_ref().filter(|(_, panes)| panes.contains(&pane)) {
+            let mut alert = reported(*kind);
+            alert.window.end = Moment(START + (pane + 1) * PANE);
+            monitor.followed_up.push(alert);
+        }
         let Some(check) = monitor.check_next(timeline, Times::both(Time::End), false) else { break };
         checks.push(check);
     }

@@ -44,6 +44,7 @@ fn a_range_with_its_labels_serves_as_the_same_events_would_in_backtest_and_as_a_
     let (project, wanted) = (Project::new("", &events), events[300..1200].to_vec());
     let mut labels = detach(&mut events, |_, _| Some(HOUR));
     labels.push(json!({"id": 400, "label": 7, "timestamp": START + DAY}));
+    labels.insert(0, json!({"id": 500, "label": "pending", "timestamp": START + 4 * PANE}));
     // Neither a wild time nor a late event may cost a partition its rest.
     events.insert(500, json!({"score": 0.5, "timestamp": START + 10 * PANE + HOUR}));
     events.swap(310, 1400);

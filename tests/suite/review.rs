@@ -8,6 +8,7 @@ use driftline::anchor::Outcome as AnchorOutcome;
 use driftline::config::{ModelConfig, Task};
 use driftline::engine::clock::{Mark, Progress};
 use driftline::engine::{Evaluator, Intake, Message, Notice, Plans, Report, StateKey, Timeline};
+use driftline::results::{Figure, Status};
 use driftline::review::{Agreements, Correction, Doubt, Item, Position, Referee, Verdict};
 use driftline::time::{DAY, Millis, YEAR};
 use rand::seq::SliceRandom;
@@ -40,9 +41,14 @@ impl Desk {
         Self { plans, stored: BTreeMap::new(), items: Vec::new(), alerts: Vec::new(), corrections: Vec::new() }
     }
 
-    fn step(&mut self, messages: impl IntoIterator<Item = Message>) {
+    fn restored(&self) -> Evaluator {
         let mut evaluator = Evaluator::default();
         self.stored.iter().for_each(|(key, value)| evaluator.restore(key.clone(), value).unwrap());
+        evaluator
+    }
+
+    fn step(&mut self, messages: impl IntoIterator<Item = Message>) {
+        let mut evaluator = self.restored();
         self.alerts.extend(evaluator.retire_removed(&self.plans));
         for message in messages {
             evaluator.apply(driftline::codec::decode(&driftline::codec::encode(&message)).unwrap(), &self.plans);
@@ -243,9 +249,36 @@ fn steady_agreement_is_quiet_for_months_however_the_mix_of_reasons_swings() {
             let reason = if check % 288 < 144 { Doubt::Outlier } else { Doubt::LowConfidence };
             let share = if reason == Doubt::Outlier { 0.95 } else { usual };
             (0..10).for_each(|_| agreements.add(Referee::Validator, reason, dice.chance(share)));
-            assert_eq!(agreements.judge(&model).1, [], "at check {check}");
+            assert_eq!(agreements.judge(&model).falls, [], "at check {check}");
         }
     }
+}
+
+#[test]
+fn a_fall_that_no_verdict_follows_stops_counting_and_is_let_go() {
+    let (model, mut agreements) = (ModelConfig::new("m", Task::Binary), Agreements::new(0));
+    (0..400).for_each(|number| agreements.add(Referee::Person, Doubt::Outlier, number < 300));
+    assert_eq!((agreements.judge(&model).falls.len(), agreements.fall_heard()), (1, Some(0)));
+    let standing = std::iter::repeat_with(|| agreements.judge(&model)).take(3000).filter(|look| !look.falls.is_empty());
+    assert_eq!(standing.count(), 2015);
+    assert_eq!(agreements.judge(&model).ending, Some(Resolution::Retired));
+}
+
+#[test]
+fn an_anchor_report_has_figures_of_its_own_and_leaves_the_comparison_in_view() {
+    let (mut desk, mut events) = (Desk::new(""), stream(0..3, 300, |dice, _| event(dice)));
+    events.iter_mut().zip(0..).for_each(|(event, number)| event["version"] = json!(number % 2));
+    desk.check(&events, 3);
+    desk.report([("duration_seconds", 1), ("duration_seconds", 2), ("moved_outputs", 3)].map(|(metric, due)| {
+        let cause =
+            Cause { columns: Vec::new(), metric: metric.into(), value: 9.0, threshold: 2.0, summary: "".into() };
+        let figures = vec![Figure::new("accuracy", None, Status::Ok)];
+        Report::Anchor(START + due, Some(AnchorOutcome { rows: 5, causes: vec![cause], is_critical: false, figures }))
+    }));
+    assert_eq!(desk.story(), [(Kind::Anchor, Stage::Firing, None), (Kind::Anchor, Stage::Updated, None)]);
+    let view = &desk.restored().views["m"];
+    assert_eq!(&*view.followed_up[0].blocks[0].figures[0].metric, "anchor_accuracy");
+    assert!(view.comparison.is_some());
 }
 
 #[test]
@@ -281,6 +314,7 @@ fn settings_that_cannot_apply_are_refused() {
         ("task: binary, review: {per_check: 0}", "from 1 to 200"),
         ("task: binary, validator: {tolerance: 3}", "only to the task regression"),
         ("task: binary, validator: {features: [x]}", "only with `endpoint`"),
+        ("task: binary, validator: {endpoint: {url: 'http://127.0.0.1/invocations'}}", "list the features"),
         ("validator: {}", "the task none"),
     ] {
         let (code, printed) = Project::new(settings, &rows(100, event)).attempt("backtest reference.jsonl");

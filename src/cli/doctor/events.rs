@@ -98,11 +98,8 @@ pub fn check(
     most: usize,
     findings: &mut Findings,
 ) -> Result<()> {
-    let model = |timeline: &Timeline| timeline.newest().model.clone();
-    let mut events =
-        Readers::new(plans, |it| model(it).event_topics().iter().any(|own| own == topic).then_some(&it.schema));
-    let mut labels =
-        Readers::new(plans, |it| (model(it).labels.topic.as_deref() == Some(topic)).then_some(&it.label_schema));
+    let mut events = Readers::new(plans, |timeline| timeline.events_on(topic));
+    let mut labels = Readers::new(plans, |timeline| timeline.labels_on(topic));
     if events.timelines.is_empty() && labels.timelines.is_empty() {
         findings.warn("its records are not tried until its model's reference is mended");
         return Ok(());

@@ -1,5 +1,6 @@
 //! The events of a time range with their labels, as flat rows that read back as the same events.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -7,47 +8,59 @@ use serde_json::{Map, Value};
 
 use crate::checks::words::{number, percent};
 use crate::cli::console::{count, progress, say};
-use crate::config::{Config, ModelConfig, Role};
-use crate::input::Input;
-use crate::input::survey::key_in;
+use crate::config::{Config, ModelConfig, Role, Task};
+use crate::input::survey::is_role_path;
+use crate::input::{Input, value};
 use crate::kafka::Selection;
 use crate::lenient_json;
 use crate::output::{MOST_COLUMNS, RowsFile};
+use crate::profile::Profile;
 use crate::time::{Moment, wall_clock};
 
 type Row = Map<String, Value>;
 
 /// A role stays at its path, where the config looks for it. A feature goes by its name, wherever it stood.
 fn column_of(model: &ModelConfig, path: String) -> String {
-    let is_role = |path: &str| {
-        Role::ALL.into_iter().any(|role| model.path_of(role) == path)
-            || key_in(path, model.path_of(Role::Score)).is_some()
-    };
     let name = Input::feature_name(model, &path);
-    if is_role(&path) || is_role(&name) { path } else { name }
+    if is_role_path(model, &path) || is_role_path(model, &name) { path } else { name }
 }
 
-fn flatten(model: &ModelConfig, path: String, value: Value, row: &mut Row) {
-    match value {
-        Value::Object(entries) => entries.into_iter().for_each(|(key, value)| {
-            flatten(model, if path.is_empty() { key } else { format!("{path}.{key}") }, value, row)
-        }),
-        Value::Null => _ = row.entry(column_of(model, path)).or_insert(value),
-        _ => _ = row.insert(column_of(model, path), value),
+/// As the service takes it, so that a placeholder such as "pending" does not stand in for the real label.
+fn is_usable(label: &Value, task: Task, classes: &[String]) -> bool {
+    let text = label.as_str().map_or_else(|| label.to_string(), str::to_owned);
+    match task {
+        Task::Regression => value::number_from_text(text.as_bytes()).is_finite(),
+        _ if classes.is_empty() => !text.is_empty(),
+        _ => classes.iter().any(|class| value::category(class) == value::category(&text)),
     }
 }
 
 pub fn write(config: &Config, selection: &Selection, output: &Path) -> Result<()> {
     let (model, path) = (selection.model, |role| selection.model.path_of(role).to_owned());
+    let classes = match &model.classes {
+        None if model.task.is_classifier() => {
+            Profile::load(model, &model.reference, &|_| {}).map_err(|error| config.locate(model, error))?.basis.classes
+        }
+        listed => listed.clone().unwrap_or_default(),
+    };
+    let unusable = Cell::new(0);
+    let admit = |label: &Value| {
+        let is_usable = is_usable(label, model.task, &classes);
+        unusable.update(|count| count + u64::from(!is_usable));
+        is_usable
+    };
     let mut file = RowsFile::create(output, &[&path(Role::Timestamp)])?;
     let (topics, folder) = (model.event_topics().join(", "), file.folder().to_owned());
     let (bar, mut labelled, mut unparsed) = (progress(format!("reading {topics}"), "events and labels"), 0, 0);
-    let gaps = selection.for_each(config, &folder, &|found| bar.set_position(found), &mut |event, label| {
+    let gaps = selection.for_each(config, &folder, &|found| bar.set_position(found), &admit, &mut |event, label| {
         let (Some(json), mut row) = (lenient_json::parse(event.json.as_bytes()), Row::new()) else {
             unparsed += 1;
             return Ok(());
         };
-        flatten(model, String::new(), json, &mut row);
+        lenient_json::for_each_leaf(json, &mut |path, value| match value {
+            Value::Null => _ = row.entry(column_of(model, path)).or_insert(value),
+            _ => _ = row.insert(column_of(model, path), value),
+        });
         row.insert(path(Role::Timestamp), event.time.into());
         // As numbers, a version such as 1.10 and an id of thirty digits would not stay what they were.
         if !event.version.is_empty() {
@@ -56,11 +69,12 @@ pub fn write(config: &Config, selection: &Selection, output: &Path) -> Result<()
         if row.get(&path(Role::Id)).is_some_and(Value::is_f64) {
             row.insert(path(Role::Id), event.id.into());
         }
-        let is_labelled = row.get(&path(Role::Label)).is_some_and(|inline| !inline.is_null());
-        if let Some(label) = label.filter(|_| !is_labelled) {
-            row.insert(path(Role::Label), label.clone());
+        let inline =
+            row.get_mut(&path(Role::Label)).map(Value::take).filter(|inline| !inline.is_null() && admit(inline));
+        if let Some(label) = inline.or_else(|| label.cloned()) {
+            row.insert(path(Role::Label), label);
+            labelled += 1;
         }
-        labelled += u64::from(is_labelled || label.is_some());
         file.push(&row)
     })?;
 
@@ -96,6 +110,11 @@ pub fn write(config: &Config, selection: &Selection, output: &Path) -> Result<()
     }
     if let unreadable @ 1.. = gaps.unreadable + unparsed {
         say(format!("note: left out {} that could not be read as events", count(unreadable, "message")));
+    }
+    if let unusable @ 1.. = unusable.get() {
+        let why =
+            if classes.is_empty() { "have no usable value" } else { "name no class; list a new one under `classes`" };
+        say(format!("note: left out {} that {why}", count(unusable, "label")));
     }
     let due = to.0 + model.labels.max_delay.0;
     if model.labels.topic.is_some() && labelled < events && wall_clock() < due {

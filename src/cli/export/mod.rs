@@ -8,11 +8,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::profile::time_or_age;
+use super::times::{self, time_or_age};
 use crate::config::{Config, UsageError};
 use crate::kafka::Selection;
 use crate::output::extension;
-use crate::time::{Millis, Moment, wall_clock};
+use crate::time::{Millis, wall_clock};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,21 +42,10 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
     if !endings.contains(&extension(output).as_str()) {
         return Err(UsageError(format!("{}: end the name in .{}", output.display(), endings.join(" or ."))).into());
     }
-    let times = from.unwrap_or(0)..to.unwrap_or_else(|| if *review { Millis::MAX } else { wall_clock() });
-    if times.is_empty() {
-        return Err(UsageError(format!(
-            "--from is {}, which is not before {}",
-            Moment(times.start),
-            Moment(times.end)
-        ))
-        .into());
-    }
+    let to = to.unwrap_or_else(|| if *review { Millis::MAX } else { wall_clock() });
+    let times = times::range(from.unwrap_or(0), to)?;
     let (config, version) = (Config::load(config)?, version.as_deref());
-    let references = config.models.iter().flat_map(|model| {
-        let own = model.versions.values().map(|version| &version.reference);
-        own.chain([&model.reference]).chain(model.anchor.as_ref().map(|anchor| &anchor.data))
-    });
-    super::refuse_overwriting(output, references.map(PathBuf::as_path))?;
+    super::refuse_overwriting(output, config.files())?;
     if *review {
         let model = model.as_deref().map(|name| config.model(Some(name))).transpose()?;
         queue::write(

@@ -78,7 +78,7 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
     if arguments.file.is_none() && !arguments.force && reference.exists() {
         return Err(exists(&reference).into());
     }
-    super::refuse_overwriting(config, [reference.as_path()])?;
+    super::refuse_overwriting(config, [&reference])?;
     let events = topic.map(|topic| connections.read(topic, arguments.events as usize)).transpose()?;
 
     let file_name = shown(&reference).trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use crate::config::{ColumnConfig, ModelConfig, Role, Task};
 use crate::input::file::{self, Item};
-use crate::input::survey::{Content, is_row_index, key_in};
+use crate::input::survey::{Content, own_columns};
 use crate::input::{Batch, Input, Sample, Schema, Type, value};
 use crate::time::{self, Millis, YEAR};
 
@@ -37,11 +37,7 @@ impl Table {
     pub fn read(path: &Path) -> Result<Self> {
         let files = file::open(path)?;
         let survey = files.survey()?;
-        let is_parent = |path: &str| survey.iter().any(|(other, _)| key_in(other, path).is_some());
-        let kept = survey
-            .iter()
-            .filter(|(path, content)| !is_row_index(path) && (*content != Content::Nothing || !is_parent(path)));
-        let kept: Vec<_> = kept.collect();
+        let kept: Vec<_> = own_columns(&survey).collect();
         ensure!(!kept.is_empty(), "{} holds no rows with named columns", files.name);
 
         // Each column is read under a name that no role or other column can have.

@@ -21,6 +21,7 @@ use crate::input::survey::{Content, Evidence, Survey};
 use crate::input::table::{self, Leaves};
 use crate::input::{Refusal, Schema};
 
+/// A profile depends on where batches end, and its id does not. So this stays as it is.
 const BATCH_ROWS: usize = 4096;
 
 type Reader = Box<dyn RecordBatchReader + Send>;

@@ -87,12 +87,14 @@ impl Join<'_> {
 
 impl Selection<'_> {
     /// Gives `each` every event, of every version unless one is named, with the label that came for it later.
-    /// `progress` is told how many events and labels have been found, and `folder` holds them meanwhile.
+    /// `progress` is told how many events and labels have been found, and `folder` holds them meanwhile. Only labels
+    /// that pass `is_usable` are joined.
     pub fn for_each(
         &self,
         config: &Config,
         folder: &Path,
         progress: &dyn Fn(u64),
+        is_usable: &dyn Fn(&Value) -> bool,
         each: &mut dyn FnMut(Event, Option<&Value>) -> Result<()>,
     ) -> Result<Gaps> {
         let (mut reader, model) = (Reader::new(config, self.model)?, self.model);
@@ -109,7 +111,10 @@ impl Selection<'_> {
         if has_ids {
             reader.labels(&self.times, |found, label| {
                 progress(events.count + labels.count + 1);
-                labels.push(&(found.id, found.time, label)).map(ControlFlow::Continue)
+                is_usable(&label)
+                    .then(|| labels.push(&(found.id, found.time, label)))
+                    .transpose()
+                    .map(|_| ControlFlow::Continue(()))
             })?;
         }
         // This comes after the reading, during which retention goes on.

@@ -41,7 +41,7 @@ fn call(
         answer(earlier, request)
     });
     let outcome = Endpoint::new(&config(&(address + path), settings)).unwrap().predict(rows);
-    (outcome, bodies.lock().unwrap().clone())
+    (outcome.map(|(outputs, _)| outputs).map_err(Into::into), bodies.lock().unwrap().clone())
 }
 
 #[test]
@@ -159,4 +159,19 @@ fn a_server_that_hangs_is_given_up_on() {
         Response::new(200, "[1, 2]")
     });
     assert!(outcome.unwrap_err().to_string().contains("no answer within 1s"));
+}
+
+#[test]
+fn a_row_that_the_model_refuses_costs_no_other_its_answer() {
+    let address = serve(|request| {
+        let body: Value = serde_json::from_slice(&request.body).unwrap();
+        let firsts: Vec<_> = body["instances"].as_array().unwrap().iter().map(|row| row[0].clone()).collect();
+        let status = if firsts.contains(&json!(13)) { 400 } else { 200 };
+        Response::new(status, json!({"predictions": firsts}).to_string())
+    });
+    let endpoint = Endpoint::new(&config(&(address + "/v1/models/m:predict"), json!({}))).unwrap();
+    let answers = endpoint.predict_some(&table(json!([{"n": 13}, {"n": 1}, {"n": 2}]))).unwrap();
+    let predictions: Vec<_> = answers.into_iter().map(|answer| Some(answer?.prediction)).collect();
+    assert_eq!(json!(predictions), json!([null, 1, 2]));
+    assert!(endpoint.predict_some(&table(json!([{"n": 13}, {"n": 13}]))).is_err());
 }

@@ -62,7 +62,7 @@ fn a_fault_goes_through_review_validator_advice_and_export_to_a_new_profile_and_
         (Project::new("", &rows(20_000, |dice| sale(dice, 0.0))), Arc::new(AtomicBool::new(false)));
     let settings = format!(
         "check_every: 1s, lateness: 1s, windows: [1s, 5s], alerts: {{off: [traffic]}}, labels: {{topic: loop-labels}},
-         retrain: {{after: 5s}}, review: {{per_check: 60, columns: [y]}}, validator: {{endpoint: {{url: '{}'}}}}",
+         retrain: {{after: 5s}}, review: {{per_check: 60, columns: [y]}}, validator: {{features: [x, y], endpoint: {{url: '{}'}}}}",
         stronger_model(is_broken.clone())
     );
     let (service, mut dice) = (project.start("loop", &model("m", "loop", &settings)), Dice::new(0));
@@ -90,6 +90,7 @@ fn a_fault_goes_through_review_validator_advice_and_export_to_a_new_profile_and_
     assert_eq!(advice["causes"][0]["metric"], "retrain", "{advice:#}");
     let corrections = consume_json("loop.corrections");
     let queued = consume_json("loop.review");
+    assert!(!corrections.is_empty());
     for correction in &corrections {
         let item = queued.iter().find(|item| item["item"] == correction["item"]).unwrap();
         assert!(item["id"] == correction["id"] && item["features"]["y"].as_f64() > Some(1.5), "{item} {correction}");
