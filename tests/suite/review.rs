@@ -115,13 +115,13 @@ fn other_class(item: &Item) -> u8 {
 
 #[test]
 fn the_queue_holds_what_is_doubtful_and_of_the_features_only_those_listed() {
-    let mut desk = Desk::new("review: {per_check: 12, columns: [x, note]}");
+    let mut desk = Desk::new("review: {per_check: 60, columns: [x, note]}");
     let mut events = stream(0..1, 2000, |dice, _| event(dice));
     events[5] = json!({"id": "far", "x": 40, "y": 40, "city": "Ely", "score": 1, "timestamp": START});
     events[6] = json!({"id": "new", "x": 2, "y": 2, "city": "Hull", "score": 0.98, "timestamp": START});
     desk.check(&events, 1);
 
-    assert_eq!(desk.items.len(), 12);
+    assert_eq!(desk.items.len(), 60);
     for item in &desk.items {
         let event = &events[item.offset as usize];
         assert_eq!((item.id.as_deref(), item.score.as_f64()), (event["id"].as_str(), event["score"].as_f64()));
@@ -167,7 +167,9 @@ fn a_small_version_gets_its_turn_and_no_part_of_a_pane_is_favoured() {
     desk.check(&events, 40);
     let share = |is_it: &dyn Fn(&Item) -> bool| desk.items.iter().filter(|item| is_it(item)).count() as f64 / 400.0;
     assert_eq!(desk.items.iter().map(|item| &item.item).collect::<BTreeSet<_>>().len(), 400);
-    assert!((0.42..0.58).contains(&share(&|item| item.version.as_deref() == Some("canary"))));
+    // Nearly half, for the larger version has more of the few outliers.
+    let canary = share(&|item| item.version.as_deref() == Some("canary"));
+    assert!((0.35..=0.5).contains(&canary), "{canary}");
     assert!((0.42..0.58).contains(&share(&|item| item.offset % 500 < 250)));
 }
 
@@ -272,7 +274,7 @@ fn an_anchor_report_has_figures_of_its_own_and_leaves_the_comparison_in_view() {
     desk.report([("duration_seconds", 1), ("duration_seconds", 2), ("moved_outputs", 3)].map(|(metric, due)| {
         let cause =
             Cause { columns: Vec::new(), metric: metric.into(), value: 9.0, threshold: 2.0, summary: "".into() };
-        let figures = vec![Figure::new("accuracy", None, Status::Ok)];
+        let figures = vec![Figure { value: Some(0.8), ..Figure::new("accuracy", None, Status::Ok) }];
         Report::Anchor(START + due, Some(AnchorOutcome { rows: 5, causes: vec![cause], is_critical: false, figures }))
     }));
     assert_eq!(desk.story(), [(Kind::Anchor, Stage::Firing, None), (Kind::Anchor, Stage::Updated, None)]);

@@ -35,15 +35,20 @@ fn is_usable(label: &Value, task: Task, classes: &[String]) -> bool {
     }
 }
 
+/// An export needs no reference, but without one it cannot tell a placeholder from a class.
+fn classes_of(model: &ModelConfig) -> Vec<String> {
+    let of_reference = || {
+        let profile = model.task.is_classifier().then(|| Profile::load(model, &model.reference, &|_| {}))?;
+        let note = |_: &_| say("note: the reference cannot be read and `classes` is not set, so any label is taken");
+        Some(profile.inspect_err(note).ok()?.basis.classes)
+    };
+    model.classes.clone().or_else(of_reference).unwrap_or_default()
+}
+
 pub fn write(config: &Config, selection: &Selection, output: &Path) -> Result<()> {
     let (model, path) = (selection.model, |role| selection.model.path_of(role).to_owned());
-    let classes = match &model.classes {
-        None if model.task.is_classifier() => {
-            Profile::load(model, &model.reference, &|_| {}).map_err(|error| config.locate(model, error))?.basis.classes
-        }
-        listed => listed.clone().unwrap_or_default(),
-    };
-    let unusable = Cell::new(0);
+    let classes = classes_of(model);
+let unusable = Cell::new(0);
     let admit = |label: &Value| {
         let is_usable = is_usable(label, model.task, &classes);
         unusable.update(|count| count + u64::from(!is_usable));

@@ -15,7 +15,7 @@ fn sigmoid(odds: f64) -> f64 {
 
 /// The model knows `x` alone. That is enough for as long as `y` stays low.
 fn true_chance(x: f64, y: f64) -> f64 {
-    sigmoid(2.0 * x + 6.0 * (y - 1.5).max(0.0))
+    sigmoid(if y > 1.5 { -3.0 * x.signum() } else { 2.0 * x })
 }
 
 fn sale(dice: &mut Dice, shift: f64) -> Value {
@@ -94,7 +94,7 @@ fn a_fault_goes_through_review_validator_advice_and_export_to_a_new_profile_and_
     for correction in &corrections {
         let item = queued.iter().find(|item| item["item"] == correction["item"]).unwrap();
         assert!(item["id"] == correction["id"] && item["features"]["y"].as_f64() > Some(1.5), "{item} {correction}");
-        assert_eq!((&correction["prediction"], &correction["label"]), (&json!("0"), &json!("1")));
+        assert_ne!(correction["prediction"], correction["label"]);
     }
 
     let [from, to] = ["start", "end"].map(|edge| advice["window"][edge].as_str().unwrap());
