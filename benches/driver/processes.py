@@ -95,6 +95,11 @@ class Process:
 
 
 def measure(*command: object, environment: Mapping[str, str] | None = None) -> Usage:
+    # Whichever contender came first would pay for reading a file from the disk.
+    for path in (argument for argument in command if isinstance(argument, Path) and argument.is_file()):
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass
     with Process(command, environment) as process:
         return process.finish()
 
