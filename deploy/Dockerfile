@@ -1,7 +1,7 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag driftline .
 
 # The vendored OpenSSL, curl and librdkafka need CMake, and the perl, make and C toolchain of the full image.
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends cmake
 WORKDIR /source
 COPY . .

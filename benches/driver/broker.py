@@ -10,15 +10,15 @@ from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaError, 
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from .processes import Process, free_port, listens, measure
+from .processes import Process, free_port, listens, measure, warm
 from .tools import broker_class_path
 
 PARTITIONS = 12
 
 
 class Broker:
-    def __init__(self, address: str) -> None:
-        self.address = address
+    def __init__(self, address: str, logs: Path) -> None:
+        self.address, self.logs = address, logs
         self.settings = {"bootstrap.servers": address, "enable.metrics.push": "false", "log_level": "2"}
         self.admin = AdminClient({**self.settings})
         self.numbers = itertools.count()
@@ -34,6 +34,9 @@ class Broker:
         while len(self.partitions(name)) < PARTITIONS:
             time.sleep(0.05)
         return name
+
+    def warm(self, topic: str) -> None:
+        warm(self.logs.glob(f"{topic}-*/*.log"))
 
     def delete(self, *prefixes: str) -> None:
         """Deletes these topics, and those whose names have one of them before a dot."""
@@ -107,4 +110,4 @@ def running(folder: Path) -> Iterator[Broker]:
     measure(*java, "kafka.tools.StorageTool", "format", "-t", "driftline-benches", "-c", properties)
     with Process([*java, "kafka.Kafka", properties]) as process:
         process.until("its port", lambda: listens(port))
-        yield Broker(f"127.0.0.1:{port}")
+        yield Broker(f"127.0.0.1:{port}", folder / "kafka")

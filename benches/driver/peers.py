@@ -12,7 +12,7 @@ from . import tools
 from .encodings import AVRO, FEATURES, PROTOBUF
 from .inputs import Events, kept, reference
 from .places import PEERS
-from .processes import measure
+from .processes import Usage, measure
 from .product import backtest_trial, load, load_encoded, run_trial, w20
 from .session import Session, Timing, Trial, median, said_count
 from .shapes import W20
@@ -41,9 +41,12 @@ def peer(events: Events, *command: object) -> Trial:
 def consumer(session: Session, events: Events, topic: str, *program: object) -> Trial:
     """A peer that is told the brokers, the topic, a new group and the number of events."""
     broker = session.broker
-    return Trial(
-        events.count, lambda: peer(events, *program, broker.address, topic, broker.fresh("peer"), events.count).run()
-    )
+
+    def run() -> tuple[Usage, int]:
+        broker.warm(topic)
+        return peer(events, *program, broker.address, topic, broker.fresh("peer"), events.count).run()
+
+    return Trial(events.count, run)
 
 
 def costs(session: Session, title: str, timings: Mapping[str, Timing]) -> None:

@@ -72,7 +72,7 @@ def report(session: Session, command: str, prepared: Mapping[str, list[tuple[Tri
         return [CASES[name].title, *each, f"{per_byte(name) / per_byte(W20.name):.2f}", *whole]
 
     header = ["Shape", "Bytes an event", "ns an event", "ns a byte", "Times W20's", "CPU seconds, small", "Peak MB"]
-    session.table(f"Shapes through {command}", header, map(row, prepared, timings.values()))
+    session.table(f"Shapes through {command}", header, map(row, prepared, timings.values(), strict=True))
 
 
 def chosen(session: Session) -> dict[str, tuple[Case, list[Events]]]:

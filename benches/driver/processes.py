@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-import select
 import socket
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -39,8 +39,14 @@ class Process:
         self.started = time.monotonic()
         variables = {**os.environ, **QUIET, **(environment or {})}
         self.child = subprocess.Popen(self.command, env=variables, stdout=self.log, stderr=subprocess.STDOUT)
-        self.ended = os.pidfd_open(self.child.pid)
+        self.watcher = threading.Thread(target=self.await_end, daemon=True)
+        self.watcher.start()
         self.peak = 0.0
+
+    def await_end(self) -> None:
+        """Leaves the process for `finish` to collect, with its usage."""
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_PID, self.child.pid, os.WEXITED | os.WNOWAIT)
 
     def __enter__(self) -> Self:
         return self
@@ -48,7 +54,6 @@ class Process:
     def __exit__(self, *_: object) -> None:
         self.child.kill()
         self.child.wait()
-        os.close(self.ended)
         self.log.close()
 
     def output(self) -> str:
@@ -69,7 +74,8 @@ class Process:
     def has_ended(self, within: float) -> bool:
         # The peak that wait4 gives would include this driver's own memory, from before the exec.
         self.peak = max(self.peak, self.megabytes("VmHWM"))
-        return bool(select.select([self.ended], [], [], within)[0])
+        self.watcher.join(within)
+        return not self.watcher.is_alive()
 
     def until(self, what: str, condition: Callable[[], object], every: float = 0.05) -> float:
         """Waits for a condition while it runs. Returns the seconds since it started."""
@@ -94,12 +100,16 @@ class Process:
         return self.finish()
 
 
-def measure(*command: object, environment: Mapping[str, str] | None = None) -> Usage:
-    # Whichever contender came first would pay for reading a file from the disk.
-    for path in (argument for argument in command if isinstance(argument, Path) and argument.is_file()):
+def warm(files: Iterable[Path]) -> None:
+    """Reads files into the page cache, or whichever contender came first would pay for that."""
+    for path in files:
         with path.open("rb") as file:
             while file.read(1 << 20):
                 pass
+
+
+def measure(*command: object, environment: Mapping[str, str] | None = None) -> Usage:
+    warm(argument for argument in command if isinstance(argument, Path) and argument.is_file())
     with Process(command, environment) as process:
         return process.finish()
 

@@ -51,7 +51,7 @@ class Deployment:
         join = {"directory": str(session.scratch / "join"), "disk_budget_gb": 100}
         self.sections = {"kafka": kafka, "join": join, "models": models, **sections}
 
-    def start(self, *options: str, instance: str = "first") -> "Replica":
+    def start(self, *options: str, instance: str = "first") -> Replica:
         port = free_port()
         config = self.session.config(http={"listen": f"127.0.0.1:{port}"}, **self.sections)
         return Replica([driftline(), "run", "--config", config, "--instance", instance, *options], port)
@@ -126,6 +126,8 @@ def run_trial(
     settings = encoding.settings(session.scratch) if encoding else {}
 
     def run() -> tuple[Usage, int]:
+        for name in filter(None, [topic, labels]):
+            session.broker.warm(name)
         deployment = Deployment(session, models, formats={topic: settings} if settings else {})
         usage, (checked, labelled) = deployment.until_end(), deployment.checked()
         deployment.remove()

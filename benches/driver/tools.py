@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -49,10 +48,12 @@ def nannyml_python() -> Path:
     requirements = PEERS / "nannyml-requirements.txt"
 
     def make(folder: Path) -> None:
-        measure(sys.executable, "-m", "venv", folder)
-        measure(folder / "bin" / "pip", "install", "--requirement", requirements)
+        # The newest Python that NannyML supports.
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        measure("micromamba", "create", "--yes", "--prefix", folder / "env", *channel, "python=3.12", "pip")
+        measure(folder / "env" / "bin" / "pip", "install", "--requirement", requirements)
 
-    return made("nannyml", [requirements], make) / "bin" / "python"
+    return made("nannyml", [requirements], make) / "env" / "bin" / "python"
 
 
 @functools.cache

@@ -11,14 +11,13 @@ import time
 import urllib.request
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from project import Failed, compose_services, run
 
-T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -46,7 +45,7 @@ def get_json(url: str) -> dict[str, Any]:
     return dict(json.loads(get(url)))
 
 
-def wait_for(what: str, look: Callable[[], T | None], seconds: float = 120) -> T:
+def wait_for[T](what: str, look: Callable[[], T | None], seconds: float = 120) -> T:
     """Returns the first true answer. A server that is still starting may refuse to give one."""
     deadline, trouble = time.monotonic() + seconds, None
     while time.monotonic() < deadline:

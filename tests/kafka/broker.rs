@@ -166,7 +166,7 @@ impl Broker {
             std::fs::write(&node.properties, settings).unwrap();
             let mut format = Command::new("env");
             format.args(java()).args(["kafka.tools.StorageTool", "format", "-t", "driftline-tests", "-c"]);
-            run(format.arg(&node.properties).args(&setup.format_arguments), "Java 17 or later");
+            run(format.arg(&node.properties).args(&setup.format_arguments), "Java 25");
         }
         nodes.iter().for_each(Node::launch);
         nodes.iter().for_each(Node::await_port);

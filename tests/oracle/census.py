@@ -6,8 +6,6 @@ WHEEL is the file that `pip download --no-deps nannyml==0.13.1` fetches. It hold
 a model's predictions on the American Community Survey. TOPIC must exist and be empty. The topics are read with kcat.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import subprocess

@@ -5,8 +5,6 @@
 WHEEL is the file that `pip download --no-deps nannyml==0.13.1` fetches. Each full chunk of rows is one check.
 """
 
-from __future__ import annotations
-
 import json
 import subprocess
 import sys

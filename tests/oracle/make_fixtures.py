@@ -3,8 +3,6 @@
 The tables are written by pandas and pyarrow, so the tests also read other people's encodings.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from pathlib import Path

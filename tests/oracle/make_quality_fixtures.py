@@ -1,7 +1,5 @@
 """Writes tests/fixtures/quality: labelled predictions of each task, and the metrics that scikit-learn gives them."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 
