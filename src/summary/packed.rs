@@ -78,12 +78,18 @@ impl Packed {
     pub fn merge(&mut self, other: &Self) {
         let mut unseen = std::mem::take(&mut self.unseen);
         unseen.merge(&other.unseen);
-        let (mut ours, mut theirs) = (self.entries().peekable(), other.entries().peekable());
+        let (mut ours, mut theirs) = (self.entries(), other.entries());
+        const END: (usize, i64) = (usize::MAX, 0);
+        let (mut our, mut their) = (ours.next().unwrap_or(END), theirs.next().unwrap_or(END));
         let sums = std::iter::from_fn(move || {
-            let index = ours.peek().into_iter().chain(theirs.peek()).map(|&(index, _)| index).min()?;
-            let at_index = |&(at, _): &(usize, i64)| at == index;
-            let values = ours.next_if(at_index).into_iter().chain(theirs.next_if(at_index));
-            Some((index, values.fold(0_i64, |sum, (_, value)| sum.wrapping_add(value))))
+            let (index, mut sum) = (Some(our.0.min(their.0)).filter(|&index| index < END.0)?, 0_i64);
+            if our.0 == index {
+                (sum, our) = (our.1, ours.next().unwrap_or(END));
+            }
+            if their.0 == index {
+                (sum, their) = (sum.wrapping_add(their.1), theirs.next().unwrap_or(END));
+            }
+            Some((index, sum))
         });
         *self = Self::from_entries(sums, unseen);
     }
