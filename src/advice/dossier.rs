@@ -36,6 +36,7 @@ pub struct Dossier {
 /// One check of one version.
 pub struct Case<'a> {
     pub model: &'a ModelConfig,
+    pub version: Option<&'a str>,
     pub now: Millis,
     /// The incidents that stand for the version, or for all versions.
     pub standing: &'a [&'a Alert],
@@ -122,7 +123,7 @@ impl Dossier {
             () => Some(Action::Retrain),
         };
         let action = self.settle(action, until, patience.clamp(SETTLING * pane, TOGETHER * pane))?;
-        Some(wording::concern(action, &case.model.name, range, &agreeing, fault))
+        Some(wording::concern(action, case, range, &agreeing, fault))
     }
 
     fn follow_pipeline(&mut self, is_broken: bool, now: Millis) {

@@ -1,20 +1,22 @@
 //! Advice as a concern: for a person in its summary, and for a program in its first cause and its window.
 
 use super::Action;
-use super::dossier::FEWEST_WITNESSES;
+use super::dossier::{Case, FEWEST_WITNESSES};
 use super::witness::Testimony;
 use crate::alerts::{Alert, Cause, Concern, Kind, WindowSpan};
 use crate::config::Role;
 
 pub fn concern(
     action: Action,
-    model: &str,
+    case: &Case,
     range: WindowSpan,
     testimonies: &[Testimony],
     fault: Option<&Alert>,
 ) -> Concern {
-    let (model, file) = (shell_word(model), format!("{}.parquet", action.name()));
-    let export = format!("driftline export --model {model} --from {} --to {} --output {file}", range.start, range.end);
+    let (model, file) = (shell_word(&case.model.name), format!("{}.parquet", action.name()));
+    let version = case.version.map(|name| format!(" --version {}", shell_word(name))).unwrap_or_default();
+    let export =
+        format!("driftline export --model {model}{version} --from {} --to {} --output {file}", range.start, range.end);
     let metrics: Vec<_> = testimonies.iter().map(|said| said.cause.metric.as_str()).collect();
     let evidence = format!("{} agree that quality has been down since {}", listed(&metrics), range.start);
     let names = |roles: &[Role]| roles.iter().map(|role| role.name().to_owned()).collect::<Vec<_>>();

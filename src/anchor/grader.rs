@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::outputs::text;
 use crate::config::{BadSetting, ModelConfig, Role, Task};
-use crate::endpoint::Output;
+use crate::endpoint::{Output, ScoreOrder};
 use crate::input::value::{NO_TIME, category, number_from_text};
 use crate::input::{Batch, Categories, Input, Schema, Type, Values};
 use crate::profile::confidence::is_probability;
@@ -40,6 +40,7 @@ pub struct Grade {
 pub struct Grader {
     task: Task,
     schema: Arc<Schema>,
+    order: ScoreOrder,
     labels: Vec<Value>,
     scorecard: Option<Scorecard>,
 }
@@ -80,7 +81,9 @@ impl Grader {
             .flat_map(|kind| [Role::Prediction, Role::Label].map(|role| Input::role(role, kind.clone())));
         let score = has_confidence.then(|| Input::role(Role::Score, Type::Vector { width, keys: Vec::new() }));
         let schema = Arc::new(Schema::new(model, outcomes.chain(score)));
-        let mut grader = Self { task, schema, labels: Vec::new(), scorecard: None };
+        let order = model.anchor.as_ref().map(|anchor| ScoreOrder::new(&anchor.endpoint, task, &classes));
+        let order = order.transpose().map_err(|bad| bad.under("anchor.endpoint"))?.unwrap_or_default();
+        let mut grader = Self { task, schema, order, labels: Vec::new(), scorecard: None };
 
         if task.is_classifier() && width > 0 && !has_confidence {
             notes.push(format!(
@@ -123,7 +126,8 @@ impl Grader {
                 Type::Category => Values::Categories(Categories::of(texts.iter().map(|text| Some(text.as_str())))),
                 Type::Text | Type::Items => Values::Texts(StringArray::from(texts)),
                 Type::Vector { width, .. } => {
-                    let fitting = |output: &Output| Some(output.scores.clone()).filter(|own| own.len() == width);
+                    let fitting =
+                        |output: &Output| Some(self.order.arrange(&output.scores)).filter(|own| own.len() == width);
                     let scores = outputs.iter().flat_map(|output| fitting(output).unwrap_or(vec![f64::NAN; width]));
                     Values::Vectors(scores.collect(), width)
                 }

@@ -65,13 +65,14 @@ pub struct Range {
 
 impl Origin {
     fn of(model: &ModelConfig, config: &AnchorConfig, data: &Data) -> Self {
-        let settings: [(&str, Value); 7] = [
+        let settings: [(&str, Value); 8] = [
             ("task", model.task.name().into()),
             ("classes", model.classes.clone().into()),
             ("labels.top_k", model.labels.top_k.into()),
             ("labels.value_matrix", serde_json::json!(model.labels.value_matrix)),
             ("anchor.endpoint.batch", config.endpoint.batch.into()),
             ("anchor.endpoint.prediction", config.endpoint.prediction.clone().into()),
+            ("anchor.endpoint.classes", config.endpoint.classes.clone().into()),
             ("anchor.endpoint.score", config.endpoint.score.clone().into()),
         ];
         let settings = settings.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
@@ -123,6 +124,13 @@ impl Recording {
         }
         let grader = Grader::new(model, &data.labels, &usual, &mut notes)?;
         let grades: Vec<_> = runs.iter().map(|run| grader.grade(&run.outputs)).collect();
+        if grades[0].iter().any(|grade| grade.name == "roc_auc" && grade.value < 0.5) {
+            notes.push(
+                "the scores rank worse than chance, so they may be taken for the wrong classes; give a list's order as \
+                 anchor.endpoint.classes, and for a single score end `classes` with its class"
+                    .to_owned(),
+            );
+        }
         let recording = Self {
             format: FORMAT,
             model: model.name.clone(),

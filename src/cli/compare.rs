@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::console::{count, plain, progress, say};
 use crate::checks::words::{contrast, number, percent};
 use crate::compare::{Comparison, Contrast, Pairing};
-use crate::config::{Config, ModelConfig, UsageError};
+use crate::config::{Config, ModelConfig, UsageError, nearest};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -59,6 +59,10 @@ pub fn run(config_path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     if let Some(path) = &arguments.json {
         std::fs::write(path, serde_json::to_string_pretty(&comparison)? + "\n")
             .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let known = || comparison.pairs.iter().flat_map(|pair| &pair.versions).map(String::as_str);
+    if let Some(unknown) = arguments.require.as_ref().filter(|wanted| known().all(|version| version != *wanted)) {
+        return Err(UsageError(format!("no version `{unknown}` is compared; {}", nearest(unknown, known()))).into());
     }
     let fails = arguments.require.is_some() && arguments.require != comparison.winner;
     Ok(super::gate(fails))

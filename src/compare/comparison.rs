@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::measures::{DECIDING, MEASURES};
+use super::measures::{DECIDING, MEASURES, largest_difference};
 use super::trials::{Trial, Trials};
 use crate::time::Moment;
 
@@ -62,7 +62,8 @@ impl Trial {
     fn pairing(&self, alpha: f64) -> Pairing {
         let contrast = |&(metric, gain): &(&str, Option<f64>)| {
             let difference = self.differences.get(metric)?;
-            let (values, interval) = (difference.means()?, difference.interval(alpha));
+            let (values, most) = (difference.means()?, largest_difference(metric));
+            let interval = difference.interval(alpha).map(|ends| ends.map(|end| end.clamp(-most, most)));
             let sure = interval.zip(gain).filter(|&([lower, upper], _)| lower > 0.0 || upper < 0.0);
             let better = sure.map(|([lower, _], gain)| self.versions[usize::from(lower * gain > 0.0)].clone());
             Some(Contrast { metric: metric.to_owned(), values, difference: values[1] - values[0], interval, better })

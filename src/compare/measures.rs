@@ -32,6 +32,14 @@ pub const MEASURES: [(&str, Option<f64>); 15] = [
 /// The first of these that a model has names the winner. Letting any figure do so would give chance several tries.
 pub const DECIDING: usize = 4;
 
+pub fn largest_difference(metric: &str) -> f64 {
+    match metric {
+        "business_value" | "mae" | "mse" | "log_loss" | "bias" => f64::INFINITY,
+        "brier" | "overconfidence" => 2.0,
+        _ => 1.0,
+    }
+}
+
 fn sample(score: Score) -> Sample {
     Sample { mean: score.value, rows: score.rows, variance: score.variance }
 }

@@ -53,6 +53,9 @@ pub struct EndpointConfig {
     pub prediction: Option<String>,
     /// The output that holds the scores, such as `predict_proba`.
     pub score: Option<String>,
+    /// The classes in the order of its list of scores. The default is the model's `classes`, and for `binary` the two
+    /// sorted, as scikit-learn has them.
+    pub classes: Option<Vec<String>>,
     /// Sent as the request's `parameters`, or to MLflow as its `params`.
     #[serde(default)]
     pub parameters: Map<String, Value>,

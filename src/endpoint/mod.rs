@@ -1,6 +1,7 @@
 //! Calls to a model that is served over HTTP.
 
 mod failure;
+mod order;
 mod request;
 mod response;
 
@@ -15,6 +16,7 @@ use reqwest::{Certificate, Identity, Url, redirect};
 use serde_json::{Map, Value};
 
 pub use self::failure::Failure;
+pub use self::order::ScoreOrder;
 use self::request::Plan;
 pub use self::response::{Output, are_scores, take_as_scores};
 use crate::config::{BadSetting, EndpointConfig, Protocol};

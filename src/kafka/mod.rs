@@ -35,3 +35,4 @@ pub use rights::Inspector;
 pub use sample::{Sampled, latest_records};
 pub use service::{Options, run};
 pub use topics::{Topics, Wanted};
+pub use validator::{Rehearsal, Validator};

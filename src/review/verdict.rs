@@ -103,7 +103,11 @@ impl Verdict {
         message: &[u8],
         plans: impl Iterator<Item = &'a Plan>,
     ) -> Result<Option<(&'a Plan, Self)>, &'static str> {
-        let fields = lenient_json::parse(message).ok_or("a verdict is a JSON object")?;
+        let Some(Value::Object(fields)) = lenient_json::parse(message) else {
+            return Err("a verdict is a JSON object");
+        };
+        // A spreadsheet's header may have been given capitals.
+        let fields: Value = fields.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
         let label = fields.get("label").ok_or("a verdict needs a `label`")?;
         if is_blank(label) {
             return Ok(None);
@@ -127,8 +131,9 @@ impl Verdict {
         Ok(Some((plan, Self { item, by, label: settle(label, plan)?, confidence: confidence.transpose()? })))
     }
 
-    /// From a served validator's answer, whose scores are in the order of `classes`.
-    pub fn of_output(item: ItemName, output: &Output, classes: &[String], plan: &Plan) -> Result<Self, &'static str> {
+    /// From a served validator's answer, whose scores are in the order of the model's classes.
+    pub fn of_output(item: ItemName, output: &Output, plan: &Plan) -> Result<Self, &'static str> {
+        let classes = &plan.edition("").profile.basis.classes;
         let scores = match output.scores[..] {
             [positive] if classes.len() == 2 => vec![1.0 - positive, positive],
             _ => output.scores.clone(),

@@ -209,7 +209,9 @@ fn verdicts_are_read_as_people_type_them_and_refused_with_a_reason() {
         (json!({"item": "300", "label": "ham"}), "`item`"),
         (json!({"item": "r300-1", "model": "other", "label": "ham"}), "`model`"),
         (json!({"item": "r300-1", "label": "ham", "label_confidence": 95}), "0 to 1"),
-        (json!([1]), "needs a `label`"),
+        (json!([1]), "a JSON object"),
+        (json!({"item": "r300-1"}), "needs a `label`"),
+        (json!({"Item": "r300-1", "Label": "eggs"}), "not one of the model's classes"),
     ] {
         assert!(desk.read(&verdict).unwrap_err().contains(problem), "{verdict}");
     }

@@ -101,7 +101,7 @@ pub fn check(
     let mut events = Readers::new(plans, |timeline| timeline.events_on(topic));
     let mut labels = Readers::new(plans, |timeline| timeline.labels_on(topic));
     if events.timelines.is_empty() && labels.timelines.is_empty() {
-        findings.warn("its records are not tried until its model's reference is mended");
+        findings.warn("its records are not tried until its model's failure above is mended");
         return Ok(());
     }
     let records = latest_records(cluster, topic, most)?;

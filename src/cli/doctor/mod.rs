@@ -5,6 +5,7 @@ mod brokers;
 mod comparison;
 mod events;
 mod reference;
+mod validator;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -13,6 +14,7 @@ use anyhow::Result;
 
 use super::console::{count, say};
 use crate::config::Config;
+use crate::engine::Plans;
 use crate::kafka::{Cluster, Formats};
 
 #[derive(clap::Args)]
@@ -54,7 +56,8 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<ExitCode> {
     let (config, mut findings) = (Config::load(path)?, Findings::default());
     let mut formats = Formats::new(&config)?;
     say(format!("{} is valid, with {}.", path.display(), count(config.models.len() as u64, "model")));
-    let plans = config.models.iter().filter_map(|model| reference::check(&config, model, &mut findings)).collect();
+    let plans: Plans =
+        config.models.iter().filter_map(|model| reference::check(&config, model, &mut findings)).collect();
     for model in config.models.iter().filter(|model| model.anchor.is_some()) {
         anchor::check(&config, model, &mut findings);
     }
@@ -70,13 +73,17 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<ExitCode> {
                 Some(Err(error)) => findings.fail(causes(&error)),
                 None => {}
             }
-            for topic in readable {
+            for &topic in &readable {
                 findings.heading(format!("Topic {topic}"));
                 if let Err(error) =
                     events::check(&cluster, topic, formats.of(topic), &plans, arguments.records as usize, &mut findings)
                 {
                     findings.fail(causes(&error));
                 }
+            }
+            for model in config.models.iter().filter(|model| model.topics().all(|own| readable.contains(&own.as_str())))
+            {
+                plans.get(&model.name).into_iter().for_each(|own| validator::check(&config, model, own, &mut findings));
             }
             brokers::print_request(&config, &cluster, &findings);
         }

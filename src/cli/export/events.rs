@@ -48,7 +48,7 @@ fn classes_of(model: &ModelConfig) -> Vec<String> {
 pub fn write(config: &Config, selection: &Selection, output: &Path) -> Result<()> {
     let (model, path) = (selection.model, |role| selection.model.path_of(role).to_owned());
     let classes = classes_of(model);
-let unusable = Cell::new(0);
+    let unusable = Cell::new(0);
     let admit = |label: &Value| {
         let is_usable = is_usable(label, model.task, &classes);
         unusable.update(|count| count + u64::from(!is_usable));

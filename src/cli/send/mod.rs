@@ -1,6 +1,7 @@
 //! `driftline send`: a file's rows, or made-up traffic, to a topic.
 
 mod resample;
+mod sheet;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use anyhow::{Result, ensure};
 use rdkafka::producer::BaseRecord;
 
 use self::resample::Resampler;
+use self::sheet::Sheet;
 use super::console::{count, progress, say};
 use super::shutdown;
 use crate::checks::words::number;
@@ -109,6 +111,9 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
     let time_path = models.first().map_or(Role::Timestamp.name(), |model| model.path_of(Role::Timestamp));
     let resampler = arguments.resample.then(|| resampler(&models, arguments)).transpose()?;
 
+    let mut sheet = config.as_ref().and_then(|config| Sheet::for_topic(config, topic));
+    let (garbling, mut garbled) = (memchr::memmem::Finder::new("\u{fffd}"), 0);
+
     let settings = [("linger.ms", "10"), ("message.timeout.ms", "60000"), ("delivery.report.only.error", "true")];
     let (partitions, producer) = (cluster.partitions(topic)? as u64, cluster.producer(&settings)?);
     let is_made_up = arguments.generate || arguments.resample;
@@ -128,6 +133,8 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
         (Some(mut rows), _) => turns.try_for_each(|_| send(rows.event(wall_clock())?)),
         (None, Some(path)) => file::messages(path, &mut |row| {
             turns.next();
+            sheet.iter_mut().for_each(|sheet| sheet.see(row));
+            garbled += u64::from(garbling.find(row).is_some());
             let restamped = arguments.restamp.then(|| json::replace(row, time_path, &wall_clock().to_string()));
             send(restamped.flatten().as_deref().unwrap_or(row))
         }),
@@ -143,7 +150,14 @@ pub fn run(config: &Path, arguments: &Arguments) -> Result<ExitCode> {
     if let seconds @ 1.0.. = pace.started.elapsed().as_secs_f64() {
         say(format!("That is {} a second.", number(sent as f64 / seconds)));
     }
+    if garbled > 0 {
+        say(format!(
+            "warning: {} had text that is not UTF-8, which went as \u{fffd}; save the file as UTF-8",
+            count(garbled, "row")
+        ));
+    }
     outcome?;
+    sheet.map(Sheet::finish).transpose()?;
     ensure!(sent > 0 || is_made_up, "the file holds no events");
     Ok(ExitCode::SUCCESS)
 }

@@ -55,8 +55,14 @@ impl Dossiers {
                 let panes = own.flat_map(|(_, _, windows)| windows.panes(span.clone()));
                 panes.map(|(_, pane)| predictions_in(&pane.summary) as u64).sum()
             };
-            let advice =
-                dossier.advise(&Case { model, now, standing: &standing, is_steady, predictions: &predictions });
+            let advice = dossier.advise(&Case {
+                model,
+                version: named(name),
+                now,
+                standing: &standing,
+                is_steady,
+                predictions: &predictions,
+            });
             if is_off {
                 dossier.withdraw();
             } else if let Some(concern) = advice {

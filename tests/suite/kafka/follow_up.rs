@@ -157,6 +157,11 @@ fn a_person_labels_an_exported_queue_and_realized_quality_does_not_move() {
     }
     filled.flush().unwrap();
     (0..2).for_each(|_| drop(project.run(&format!("send filled.csv --topic person.verdicts --config {config}"))));
+    project.write("typo.csv", "Item;Label\nr1-1;\nr1-2;yess\n");
+    let (code, printed) = project.attempt(&format!("send typo.csv --topic person.verdicts --config {config}"));
+    assert!(code == 1 && printed.contains("row 2: its label is not one of the model's classes"), "{printed}");
+    // The verdicts must be in before the checks that are to show them.
+    log += &project.run(&format!("run --until-end --config {config}"));
     produce_events("person", 3, &records[1600..]);
     log += &project.run(&format!("run --until-end --config {config}"));
 
@@ -170,4 +175,24 @@ fn a_person_labels_an_exported_queue_and_realized_quality_does_not_move() {
         .partition(|row| ["review_", "person_"].iter().any(|start| row["metric"].as_str().unwrap().starts_with(start)));
     assert!(own.iter().any(|row| row["metric"] == "person_agreement"));
     assert!(sorted(rest) == sorted(project.read_lines("results.jsonl")));
+}
+
+#[test]
+fn a_validator_whose_positive_class_sorts_first_is_read_the_right_way_round() {
+    BROKER.create_topic("sorted", 1);
+    let event = |dice: &mut Dice| {
+        let x = dice.normal();
+        json!({"x": x, "y": 0, "score": sigmoid(2.0 * x), "prediction": if x > 0.0 { "fraud" } else { "ok" }})
+    };
+    let project = Project::new("", &rows(2000, event));
+    produce_events("sorted", 1, &stream(0..1, 200, |dice, _| event(dice)));
+    // It lists the chance of `fraud` second.
+    let url = stronger_model(Arc::default());
+    let findings = |order: &str| {
+        let validator = format!("validator: {{features: [x, y], endpoint: {{url: '{url}', {order}}}}}");
+        project.attempt(&format!("doctor --config {}", project.deploy("sorted", &model("m", "sorted", &validator)).0)).1
+    };
+    assert!(findings("classes: [ok, fraud]").contains("ok    it names the model's class for 100 of 100"));
+    assert!(findings("").contains("warn  it names the model's class for 0 of 100"));
+    assert!(findings("classes: [ok, farud]").contains("validator.endpoint.classes: list each once: ok, fraud"));
 }
