@@ -9,13 +9,12 @@ use anyhow::{Result, bail};
 
 use super::console::{count, load_profile, progress, say};
 use super::newcomers::Newcomers;
-use crate::codec::fingerprint;
 use crate::config::{Config, ModelConfig, Task};
 use crate::engine::{Counts, Lane, Plan, Replay};
 use crate::input::Reason;
 use crate::input::file::{self, shown};
 use crate::join::store::Store;
-use crate::profile::Recipe;
+use crate::profile::identify;
 use crate::time::Millis;
 
 /// The events of no model, and for each reason the first event that was rejected.
@@ -33,16 +32,19 @@ pub fn load(
     labels: &[PathBuf],
 ) -> Result<(Vec<Replay>, u64)> {
     let (scratch, mut replays) = ((!labels.is_empty()).then(tempfile::tempdir).transpose()?, Vec::new());
-    // Models with one reference and the same settings share its profile.
     let mut profiles = BTreeMap::new();
     for (index, &model) in models.iter().enumerate() {
         let (mut joining, scratch) = (model.clone(), scratch.as_ref().filter(|_| model.task != Task::None));
         joining.labels.topic = joining.labels.topic.or(scratch.map(|_| "labels".to_owned()));
-        let profile =
-            |_: Option<&str>, path: &Path| match profiles.entry((path.to_owned(), fingerprint(&Recipe::of(model)))) {
+        let profile = |_: Option<&str>, path: &Path| {
+            if !model.shares_a_reference {
+                return load_profile(model, path);
+            }
+            match profiles.entry(identify(model, path)?) {
                 Entry::Occupied(known) => Ok(Arc::clone(known.get())),
                 Entry::Vacant(place) => Ok(Arc::clone(place.insert(load_profile(model, path)?))),
-            };
+            }
+        };
         let plan = Plan::new(joining, Millis::MIN, profile).map_err(|error| config.locate(model, error))?;
         replays.push(Replay::new(
             plan,

@@ -14,7 +14,7 @@ mod topic_names;
 mod validate;
 mod yaml;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -133,15 +133,21 @@ impl Config {
             model.anchor.iter_mut().flat_map(AnchorConfig::paths).for_each(anchor);
             model.versions.values_mut().for_each(|version| anchor(&mut version.reference));
         }
+        let mut readers = BTreeMap::<PathBuf, BTreeSet<usize>>::new();
+        for (index, model) in config.models.iter().enumerate() {
+            model.references().for_each(|path| _ = readers.entry(path.clone()).or_default().insert(index));
+        }
+        let sharers = readers.into_values().filter(|models| models.len() > 1).flatten();
+        sharers.for_each(|index| config.models[index].shares_a_reference = true);
         Ok(config)
     }
 
     /// The config itself, and the data that it names.
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
-        let data = self.models.iter().flat_map(|model| {
-            let own = model.versions.values().map(|version| &version.reference);
-            own.chain([&model.reference]).chain(model.anchor.as_ref().map(|anchor| &anchor.data))
-        });
+        let data = self
+            .models
+            .iter()
+            .flat_map(|model| model.references().chain(model.anchor.as_ref().map(|anchor| &anchor.data)));
         data.chain([&self.path])
     }
 

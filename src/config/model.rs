@@ -91,6 +91,9 @@ pub struct ModelConfig {
     /// When a lasting fall in quality leads to advice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retrain: RetrainConfig,
+    /// Whether another model of the config reads one of its references.
+    #[serde(skip)]
+    pub shares_a_reference: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -122,6 +125,11 @@ impl ModelConfig {
     pub fn new(name: &str, task: Task) -> Self {
         serde_json::from_value(serde_json::json!({"name": name, "task": task, "reference": ""}))
             .expect("the other settings have defaults")
+    }
+
+    /// Its own, and those of its versions.
+    pub fn references(&self) -> impl Iterator<Item = &PathBuf> {
+        self.versions.values().map(|version| &version.reference).chain([&self.reference])
     }
 
     /// The window lengths, shortest first.

@@ -1,15 +1,18 @@
 //! Profiles as files, and the choice between reading one and building one.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Profile, Recipe, build};
 use crate::codec;
-use crate::config::{BadSetting, ModelConfig};
+use crate::config::{BadSetting, ModelConfig, Role};
 use crate::input::file::{Dataset, is_address, shown};
 
 const MAGIC: &[u8] = b"driftline profile\n";
@@ -43,7 +46,22 @@ fn read_built(files: &Dataset, path: &Path) -> Result<Option<Profile>> {
 fn hash_source(files: &Dataset, model: &ModelConfig) -> Result<u64> {
     let mut hasher = Xxh3::with_seed(codec::fingerprint(&Recipe::of(model)));
     files.for_each_piece(|bytes| hasher.update(bytes))?;
+    if model.shares_a_reference && names_models(hasher.digest(), files, model)? {
+        hasher.update(model.name.as_bytes());
+    }
     Ok(hasher.digest())
+}
+
+/// Whether each model gets only its own rows of these files. Hundreds may ask, so the answer is kept by the files' hash.
+fn names_models(hash: u64, files: &Dataset, model: &ModelConfig) -> Result<bool> {
+    static KNOWN: Mutex<BTreeMap<u64, bool>> = Mutex::new(BTreeMap::new());
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Entry::Vacant(place) = known.entry(hash) {
+        let paths = [model.path_of(Role::Model), Role::Model.name()];
+        let is_role = |path: &str| paths.contains(&path) && model.moved_features().all(|(_, moved)| moved != path);
+        place.insert(files.survey()?.iter().any(|(path, _)| is_role(path)));
+    }
+    Ok(known[&hash])
 }
 
 /// The id that the profile of this reference has, found without building it.

@@ -320,3 +320,22 @@ fn shuffled_late_and_repeated_labels_give_the_backtests_results_through_the_loss
         (labels.len() - 3000, Some(3000.0))
     );
 }
+
+#[test]
+fn models_that_share_a_reference_are_each_judged_by_their_own_rows() {
+    BROKER.create_topic("shared", 1);
+    let either = |dice: &mut Dice| {
+        let (name, shift) = dice.pick(&[("low", 0.0), ("high", 50.0)]);
+        let mut event = event(dice, shift);
+        event["model"] = json!(name);
+        event
+    };
+    let (project, events) = (Project::new("", &rows(8000, either)), stream(0..3, 600, |dice, _| either(dice)));
+    let (config, _) = project.deploy("shared", &["low", "high"].map(|name| model(name, "shared", "")).join(","));
+    produce_events("shared", 1, &events);
+    project.run(&format!("run --until-end --config {config}"));
+    assert!(!consume("shared.results").is_empty());
+    assert_eq!(consume_json("shared.alerts"), [] as [Value; 0]);
+    project.write_lines("events.jsonl", &events);
+    project.run(&format!("backtest events.jsonl --fail-on warning --config {config}"));
+}
