@@ -149,3 +149,17 @@ fn a_line_over_the_limit_costs_no_other_and_keeps_the_count_of_lines() {
         "{words}"
     );
 }
+
+#[test]
+fn a_bad_row_of_a_csv_file_has_one_line_number_with_either_line_ending() {
+    let project = Project::new("", &rows(200, |dice| json!({"x": dice.normal(), "note": "a"})));
+    for ending in ["\n", "\r\n"] {
+        let row = |number: i64| {
+            format!("{},{},\"a\nb\"", if number == 20 { "soon".into() } else { START.to_string() }, number)
+        };
+        let lines: Vec<_> = ["timestamp,x,note".to_owned()].into_iter().chain((0..40).map(row)).collect();
+        project.write("events.csv", lines.join(ending));
+        let printed = project.run("backtest events.csv");
+        assert!(printed.contains("events.csv:42)"), "{printed}");
+    }
+}

@@ -325,3 +325,25 @@ fn settings_that_cannot_apply_are_refused() {
         assert!(code == 2 && printed.contains(problem), "{printed}");
     }
 }
+
+/// The fixture is never made again: two versions, a queue, a sample that waits, a verdict and an anchor incident.
+#[test]
+fn a_follow_up_stored_in_format_1_goes_on() {
+    let (mut desk, path) = (
+        Desk::new("review: {}"),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/stored/format-1-follow-up.json.zst"),
+    );
+    let stored = zstd::decode_all(std::fs::File::open(path).unwrap()).unwrap();
+    desk.stored = serde_json::from_slice::<Vec<_>>(&stored).unwrap().into_iter().collect();
+    assert!(desk.restored().views["m"].comparison.is_some());
+
+    let verdict = |number: usize, label: u8| json!({"item": format!("r{}-{number}", (START + PANE) / 1000), "by": "person", "label": label});
+    let predicted =
+        |desk: &Desk, number: usize| desk.restored().follow_ups["m"].queue.0[&(START + PANE)][number].prediction == "1";
+    desk.answer(&[0, 1].map(|number| verdict(number, u8::from(!predicted(&desk, number)))));
+    assert_eq!(desk.corrections.len(), 1, "the first item had its verdict already");
+    desk.step([progress(3)]);
+    assert_eq!(desk.items.len(), 10);
+    desk.report([Report::Anchor(START + 1, None)]);
+    assert_eq!(desk.story(), [(Kind::Anchor, Stage::Resolved, Some(Resolution::Retired))]);
+}

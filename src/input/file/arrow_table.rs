@@ -1,30 +1,27 @@
 //! Parquet and Arrow IPC, which both arrive as Arrow record batches.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, RecordBatchReader, StringArray};
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::DataType;
 use arrow::ipc::reader::{FileReader, StreamReader};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Type as PhysicalType;
 
 use super::crew::{Crew, Queue};
+use super::parquet::Parquet;
 use super::part::Part;
 use super::{Item, Sink, Table};
-use crate::input::places::{Places, Target};
+use crate::input::places::Places;
 use crate::input::rows::Rows;
 use crate::input::survey::{Content, Evidence, Survey};
 use crate::input::table::{self, Leaves};
 use crate::input::{Refusal, Schema};
 
 /// A profile depends on where batches end, and its id does not. So this stays as it is.
-const BATCH_ROWS: usize = 4096;
+pub const BATCH_ROWS: usize = 4096;
 
-type Reader = Box<dyn RecordBatchReader + Send>;
+pub type Reader = Box<dyn RecordBatchReader + Send>;
 
 struct ArrowTable<'a> {
     part: &'a Part,
@@ -32,58 +29,16 @@ struct ArrowTable<'a> {
 }
 
 enum Source {
-    Parquet(File, ArrowReaderMetadata),
+    Parquet(Parquet),
     Ipc(Reader),
 }
 
 pub(super) fn open_parquet(part: &Part) -> Result<Box<dyn Table + '_>> {
-    let file = part.seekable()?;
-    let metadata = with_wide_times(&ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?)?;
-    Ok(Box::new(ArrowTable { part, source: Source::Parquet(file, metadata) }))
-}
-
-/// Reads Spark's 96-bit times as microseconds. As nanoseconds, a year such as 9999 would wrap around to 1816.
-fn with_wide_times(metadata: &ArrowReaderMetadata) -> Result<ArrowReaderMetadata> {
-    let roots = metadata.parquet_schema().root_schema().get_fields();
-    let widen = |(field, root): (&Arc<Field>, &Arc<parquet::schema::types::Type>)| match field.data_type() {
-        DataType::Timestamp(_, zone) if root.is_primitive() && root.get_physical_type() == PhysicalType::INT96 => {
-            Field::clone(field).with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-        }
-        _ => Field::clone(field),
-    };
-    retyped(metadata, metadata.schema().fields().iter().zip(roots).map(widen).collect())
-}
-
-/// Reads the texts that are wanted as categories as Parquet stores them: each different one once.
-fn with_dictionaries(metadata: &ArrowReaderMetadata, places: &[Places]) -> Result<ArrowReaderMetadata> {
-    fn retype(field: &Field, path: &str, places: &[Places]) -> Field {
-        let mut wanted = places.iter().filter_map(|places| places.get(path.as_bytes()));
-        let is_category = wanted.any(|place| matches!(place.target, Target::Category { .. } | Target::Model));
-        let child = |child: &Arc<Field>| retype(child, &format!("{path}.{}", child.name()), places);
-        field.clone().with_data_type(match field.data_type() {
-            DataType::Struct(children) => DataType::Struct(children.iter().map(child).collect()),
-            text if text.is_string() && is_category => {
-                DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
-            }
-            other => other.clone(),
-        })
-    }
-    retyped(metadata, metadata.schema().fields().iter().map(|field| retype(field, field.name(), places)).collect())
-}
-
-fn retyped(metadata: &ArrowReaderMetadata, fields: Vec<Field>) -> Result<ArrowReaderMetadata> {
-    let schema = arrow::datatypes::Schema::new(fields);
-    if schema.fields() == metadata.schema().fields() {
-        return Ok(metadata.clone());
-    }
-    Ok(ArrowReaderMetadata::try_new(
-        metadata.metadata().clone(),
-        ArrowReaderOptions::new().with_schema(Arc::new(schema)),
-    )?)
+    Ok(Box::new(ArrowTable { part, source: Source::Parquet(Parquet::open(part)?) }))
 }
 
 pub(super) fn open_ipc(part: &Part) -> Result<Box<dyn Table + '_>> {
-    let mut file = BufReader::new(part.seekable()?);
+    let mut file = BufReader::new(part.seekable()?.open()?);
     let source = Source::Ipc(if file.fill_buf()?.starts_with(b"ARROW1") {
         Box::new(FileReader::try_new(file, None)?)
     } else {
@@ -92,31 +47,11 @@ pub(super) fn open_ipc(part: &Part) -> Result<Box<dyn Table + '_>> {
     Ok(Box::new(ArrowTable { part, source }))
 }
 
-fn parquet(file: File, metadata: ArrowReaderMetadata) -> ParquetRecordBatchReaderBuilder<File> {
-    ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(BATCH_ROWS)
-}
-
-/// One of so many equal shares of the rows, and how many rows come before it.
-fn share(builder: ParquetRecordBatchReaderBuilder<File>, share: usize, shares: usize) -> Result<(usize, Reader)> {
-    let groups = builder.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as usize);
-    let ends: Vec<usize> = groups
-        .scan(0, |end: &mut usize, rows| {
-            *end = end.saturating_add(rows);
-            Some(*end)
-        })
-        .collect();
-    let length = ends.last().map_or(0, |rows| rows.div_ceil(shares));
-    let skipped = ends.partition_point(|&end| end <= share * length);
-    let offset = share * length - ends[..skipped].last().unwrap_or(&0);
-    let builder = builder.with_row_groups((skipped..ends.len()).collect()).with_offset(offset).with_limit(length);
-    Ok((share * length, Box::new(builder.build()?)))
-}
-
 impl ArrowTable<'_> {
     fn batches(self) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
         let reader: Reader = match self.source {
             Source::Ipc(reader) => reader,
-            Source::Parquet(file, metadata) => Box::new(parquet(file, metadata).build()?),
+            Source::Parquet(file) => file.whole()?,
         };
         Ok(reader.map(move |batch| with_partition(batch?, &self.part.partition)))
     }
@@ -205,27 +140,19 @@ impl Table for ArrowTable<'_> {
 
     fn read(self: Box<Self>, schemas: &[Arc<Schema>], crew: &mut Crew) -> Result<()> {
         let places: Vec<_> = schemas.iter().map(|schema| Rows::new(schema.clone()).places()).collect();
-        let give = |slice: Result<(u64, RecordBatch)>, sink: &mut Sink| {
-            let (first, slice) = slice?;
+        let give = |(first, slice): (u64, RecordBatch), sink: &mut Sink| {
             deal(&Leaves::of(&with_partition(slice, &self.part.partition)?), first, schemas, &places, sink)
         };
         match self.source {
             Source::Ipc(reader) => {
                 let slices = Queue::new(numbered(reader, 0));
-                crew.run(|_, sink| std::iter::from_fn(|| slices.take()).try_for_each(|slice| give(slice, sink)))
+                crew.run(|_, sink| slices.drain(|slice| give(slice, sink)))
             }
-            Source::Parquet(file, metadata) => {
-                let is_wanted = |name: &str| places.iter().any(|places| places.contains_key(name.as_bytes()));
-                let roots = metadata.schema().fields().iter().enumerate().filter(|(_, field)| is_wanted(field.name()));
-                let mask = ProjectionMask::roots(metadata.parquet_schema(), roots.map(|(index, _)| index));
-                // Bytes that the file's own Arrow schema calls text cannot be read so.
-                let (metadata, threads) = (with_dictionaries(&metadata, &places).unwrap_or(metadata), crew.size());
+            Source::Parquet(file) => {
+                let (file, threads) = (file.narrowed(&places), crew.size());
                 crew.run(|thread, sink| {
-                    // The clones of a file would share their position in it.
-                    let file = if thread == 0 { file.try_clone() } else { self.part.seekable() }?;
-                    let (before, reader) =
-                        share(parquet(file, metadata.clone()).with_projection(mask.clone()), thread, threads)?;
-                    numbered(reader, before).try_for_each(|slice| give(slice, sink))
+                    let (before, reader) = file.share(thread, threads)?;
+                    numbered(reader, before).try_for_each(|slice| give(slice?, sink))
                 })
             }
         }

@@ -43,14 +43,22 @@ pub fn together<H: Send, T: Send>(
 }
 
 /// The items of an iterator, of which each goes to the thread that asks first.
-pub struct Queue<I>(Mutex<I>);
+pub struct Queue<I>(Mutex<Option<I>>);
 
-impl<I: Iterator> Queue<I> {
+impl<T, I: Iterator<Item = Result<T>>> Queue<I> {
     pub fn new(items: I) -> Self {
-        Self(Mutex::new(items))
+        Self(Mutex::new(Some(items)))
     }
 
-    pub fn take(&self) -> Option<I::Item> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).next()
+    /// Gives `each` the items that this thread gets. A failure ends the queue for all threads.
+    pub fn drain(&self, mut each: impl FnMut(T) -> Result<()>) -> Result<()> {
+        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let take = || {
+            let mut items = lock();
+            let item = items.as_mut()?.next();
+            items.take_if(|_| !matches!(item, Some(Ok(_))));
+            item
+        };
+        std::iter::from_fn(take).try_for_each(|item| each(item?)).inspect_err(|_| *lock() = None)
     }
 }

@@ -5,6 +5,7 @@ mod crew;
 mod csv;
 mod json_lines;
 mod left_out;
+mod parquet;
 mod part;
 mod remote;
 mod search;
@@ -164,8 +165,9 @@ impl Dataset {
             with_table(part, |table| table.read(schemas, &mut Crew { own, helpers: sinks.collect() }))
         };
         let mut lanes: Vec<_> = lanes.iter_mut().map(|lane| (lane, LeftOut::default())).collect();
-        let (files, are_many) = (Queue::new(0..self.parts.len()), self.parts.len() >= MANY_FILES * lanes.len());
-        let read_all = |lanes: &mut [_]| std::iter::from_fn(|| files.take()).try_for_each(|file| read(file, lanes));
+        let (files, are_many) =
+            (Queue::new((0..self.parts.len()).map(Ok)), self.parts.len() >= MANY_FILES * lanes.len());
+        let read_all = |lanes: &mut [_]| files.drain(|file| read(file, lanes));
         // The lanes that do not join in on one file take files of their own.
         let joint = if are_many { lanes.len().min(1) } else { lanes.len() };
         let (joint, apart) = lanes.split_at_mut(joint);

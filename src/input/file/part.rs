@@ -1,7 +1,7 @@
 //! One file of a data set, and its bytes once they are unpacked.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -16,7 +16,25 @@ const MISSING_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub enum Storage {
     Local(PathBuf),
-    Downloaded(TempPath),
+    Temporary(TempPath),
+}
+
+impl Storage {
+    fn path(&self) -> &Path {
+        match self {
+            Self::Local(path) => path,
+            Self::Temporary(path) => path,
+        }
+    }
+}
+
+/// A part's unpacked bytes, which each thread opens for itself.
+pub struct Seekable(Storage);
+
+impl Seekable {
+    pub fn open(&self) -> io::Result<File> {
+        File::open(self.0.path())
+    }
 }
 
 pub struct Part {
@@ -49,10 +67,7 @@ impl Part {
     }
 
     pub fn path(&self) -> &Path {
-        match &self.storage {
-            Storage::Local(path) => path,
-            Storage::Downloaded(path) => path,
-        }
+        self.storage.path()
     }
 
     /// Athena and Hive give their Parquet files no extension.
@@ -77,11 +92,11 @@ impl Part {
     }
 
     /// For formats that are not read from front to back.
-    pub fn seekable(&self) -> io::Result<File> {
-        let Some(mut unpacked) = self.unpacked()? else { return File::open(self.path()) };
-        let mut file = tempfile::tempfile()?;
+    pub fn seekable(&self) -> io::Result<Seekable> {
+        let Some(mut unpacked) = self.unpacked()? else { return Ok(Seekable(Storage::Local(self.path().to_owned()))) };
+        let mut file = tempfile::NamedTempFile::new()?;
         io::copy(&mut unpacked, &mut file)?;
-        file.rewind().map(|()| file)
+        Ok(Seekable(Storage::Temporary(file.into_temp_path())))
     }
 
     /// As UTF-8, unless a byte-order mark says otherwise.

@@ -56,7 +56,7 @@ fn from_web(address: &str) -> Result<Part> {
     ensure!(response.status().is_success(), "the server answers {}", response.status());
     let mut file = NamedTempFile::new()?;
     response.copy_to(&mut file).map_err(reqwest::Error::without_url)?;
-    Ok(Part::new(shown(Path::new(address)), "", Storage::Downloaded(file.into_temp_path())))
+    Ok(Part::new(shown(Path::new(address)), "", Storage::Temporary(file.into_temp_path())))
 }
 
 async fn from_store(store: &dyn ObjectStore, root: &str, key: &str) -> Result<Vec<Part>> {
@@ -94,5 +94,5 @@ async fn fetch(store: &dyn ObjectStore, root: &str, object: &object_store::Objec
         let piece = store.get_opts(&object.location, options).await?.bytes().await?;
         file.write_all(&piece).with_context(|| format!("cannot keep a copy of {name}"))?;
     }
-    Ok(Part::new(name, below, Storage::Downloaded(file.into_temp_path())))
+    Ok(Part::new(name, below, Storage::Temporary(file.into_temp_path())))
 }

@@ -50,15 +50,18 @@ impl Roles {
         let (record, text) = (parcel.record, |bytes: &[u8]| value::id_text(bytes).into_owned());
         let attribute = |name| record.header(name).filter(|_| parcel.is_cloud_event).map(text);
         let stamp = attribute("ce_time").and_then(|stamp| time::parse(&stamp)).or(kafka_time);
-        // These come first, because the later of two values counts.
+        // The later of two values counts, so these come first and those that `fields` places outside come last.
         let mut entries = Vec::from_iter(stamp.map(|stamp| entry(self.schema.path_of(Role::Timestamp), stamp)));
         entries.extend(attribute("ce_id").map(|id| entry(self.schema.path_of(Role::Id), id)));
-        entries.extend(
-            self.schema.outside.iter().filter_map(|(name, source)| Some(entry(name, record.read(source, text)?))),
-        );
+        let outside =
+            self.schema.outside.iter().filter_map(|(name, source)| Some(entry(name, record.read(source, text)?)));
         let own = parcel.to_json()?;
-        let own = own.trim_ascii().strip_prefix(b"{").ok_or(Reason::NotAnEvent)?;
-        let json = [b"{", entries.iter().flat_map(|entry| [entry, ","]).collect::<String>().as_bytes(), own].concat();
+        let own =
+            own.trim_ascii().strip_prefix(b"{").and_then(|rest| rest.strip_suffix(b"}")).ok_or(Reason::NotAnEvent)?;
+        let outside: Vec<_> = outside.collect();
+        let all =
+            entries.iter().map(String::as_bytes).chain([own.trim_ascii()]).chain(outside.iter().map(String::as_bytes));
+        let json = [b"{", &all.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(&b',')[..], b"}"].concat();
         let event = self.decoder.decode(&json)?;
         if event.model != 0 {
             return Err(Reason::OtherModel.into());

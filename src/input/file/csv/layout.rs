@@ -14,6 +14,7 @@ const FEWEST_ROWS_BELOW_UNITS: usize = 10;
 
 pub struct Layout {
     pub delimiter: u8,
+    pub has_crlf: bool,
     /// The rows above the header that hold something.
     pub titles: usize,
     /// The rows up to the first of data.
@@ -68,6 +69,7 @@ fn find_header(rows: &[ByteRecord], width: usize) -> Option<usize> {
 
 impl Layout {
     pub fn of(head: &[u8]) -> Result<Self> {
+        let has_crlf = memchr::memchr(b'\n', head).is_some_and(|end| head[..end].ends_with(b"\r"));
         let split = |delimiter| {
             let reader = reader(delimiter).trim(csv::Trim::All).from_reader(head);
             let rows: Vec<_> = reader.into_byte_records().map_while(Result::ok).take(SAMPLED_ROWS).collect();
@@ -84,7 +86,15 @@ impl Layout {
         let length = usual_length(&rows).0;
         let width = rows.iter().filter(|row| row.len() == length).map(reach).max().unwrap_or_default();
         let Some(at) = find_header(&rows, width) else {
-            return Ok(Self { delimiter, titles: 0, leading: 0, units: None, header: Vec::new(), sample: Vec::new() });
+            return Ok(Self {
+                delimiter,
+                has_crlf,
+                titles: 0,
+                leading: 0,
+                units: None,
+                header: Vec::new(),
+                sample: Vec::new(),
+            });
         };
         let sample = rows.split_off(at + 1);
         let mut header = names(&rows[at])?;
@@ -94,7 +104,7 @@ impl Layout {
             header.insert(0, String::new());
         }
         let titles = rows[..at].iter().filter(|row| !is_blank(row)).count();
-        Ok(Self { delimiter, titles, leading: at + 1, units: units(&sample), header, sample })
+        Ok(Self { delimiter, has_crlf, titles, leading: at + 1, units: units(&sample), header, sample })
     }
 }
 

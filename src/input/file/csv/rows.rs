@@ -70,14 +70,17 @@ impl<'a> Sieve<'a> {
 
     /// Takes the stretch with this index, which begins on `first_line`.
     pub fn sift(&mut self, text: impl Read, stretch: u64, first_line: u64, each: &mut impl Each) -> Result<()> {
-        let Layout { header, delimiter, leading, units, .. } = &self.form.layout;
+        let Layout { header, delimiter, leading, units, has_crlf, .. } = &self.form.layout;
         let (mut reader, mut record) = (layout::reader(*delimiter).from_reader(text), ByteRecord::new());
         let (leading, mut units) = if stretch == 0 { (*leading, *units) } else { (0, None) };
         for _ in 0..leading {
             reader.read_byte_record(&mut record)?;
         }
         while reader.read_byte_record(&mut record)? {
-            let line = first_line - 1 + record.position().map_or(0, csv::Position::line);
+            let begun = record.position().map_or(0, csv::Position::line);
+            // The reader stops between CR and LF, so it begins each row on the line before, and ends it on its own.
+            let ended = || reader.position().line() - memchr::memchr_iter(b'\n', record.as_slice()).count() as u64;
+            let line = first_line - 1 + if *has_crlf { ended() } else { begun };
             trim(&mut record);
             // Files that were joined end to end repeat their header.
             let is_header = header.iter().map(String::as_bytes).eq(record.iter().take(header.len()));
@@ -87,7 +90,7 @@ impl<'a> Sieve<'a> {
             }
             self.finish(false, each)?;
             (self.stretch, self.totals) = (Some(stretch), self.totals + usize::from(is_total(&record)));
-            if units.take_if(|units| *units == line).is_some() {
+            if units.take_if(|units| *units == begun).is_some() {
                 each(line, Err(Refusal::malformed("it is a row of units")))?;
             } else if is_total(&record) {
                 self.waiting = Some((line, record.clone()));

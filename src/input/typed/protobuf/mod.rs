@@ -97,7 +97,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
                 },
             };
             let (field, count) = (&fields[index], &mut counts[index]);
-            let place = if message.is_wrapper { at } else { self.visitor.field(at, field.name.key()) };
+            let place = place_of(self.visitor, field);
             next = index + 1;
             match field.arity {
                 Arity::Optional | Arity::Implicit => {
