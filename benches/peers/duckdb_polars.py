@@ -7,6 +7,7 @@ import gc
 import json
 import os
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,7 +28,8 @@ def consumed(brokers: str, topic: str, group: str, events: int) -> Iterator[pl.D
     settings = {"bootstrap.servers": brokers, "group.id": group, "auto.offset.reset": "earliest"}
     consumer = Consumer({**settings, "fetch.queue.backoff.ms": 5, "enable.metrics.push": False})
     consumer.subscribe([topic])
-    buffer = os.memfd_create("batch")
+    buffer, name = tempfile.mkstemp(dir="/dev/shm")
+    os.unlink(name)
     while events > 0:
         values: list[bytes] = []
         while len(values) < min(TOPIC_BATCH, events):
