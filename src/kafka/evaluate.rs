@@ -25,7 +25,7 @@ use crate::web::ModelStatus;
 const COMMIT_EVERY: Duration = Duration::from_secs(10);
 const TRANSACTION_BYTES: usize = 8 << 20;
 const STEP: Duration = Duration::from_millis(500);
-const READ_WAIT: Duration = Duration::from_millis(50);
+const READ_WAIT: Duration = Duration::from_millis(100);
 
 pub struct Evaluate<'a> {
     shared: &'a Shared,
