@@ -45,7 +45,8 @@ fn add(cells: &mut [i64], sum: usize, value: f64) {
 
 impl ErrorCard {
     pub(super) fn add(&self, answer: &[f64], truth: &[f64], sign: i64, cells: &mut [i64]) -> bool {
-        for (cells, [cap, relative_cap]) in cells.chunks_exact_mut(CAPPED).zip([[f64::MAX; 2], self.caps]) {
+        for (cells, [cap, relative_cap]) in cells.as_chunks_mut::<CAPPED>().0.iter_mut().zip([[f64::MAX; 2], self.caps])
+        {
             let error = (answer[0] - truth[0]).clamp(-cap, cap) / self.scale;
             let relative = ((answer[0] - truth[0]) / truth[0]).abs().min(relative_cap);
             let powers = [

@@ -15,4 +15,4 @@ pub use item::{Doubt, Item, Position};
 pub use pick::Picker;
 pub use queue::{Entry, ItemName, Queue};
 pub use sample::Sample;
-pub use verdict::{Correction, Referee, Verdict};
+pub use verdict::{Correction, Referee, Verdict, fields_of};

@@ -67,6 +67,12 @@ fn number_of(value: &Value) -> Option<f64> {
     name_of(value)?.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
+/// An object with its keys in lower case, since a spreadsheet's header may have been given capitals.
+pub fn fields_of(message: &[u8]) -> Option<Value> {
+    let Value::Object(fields) = lenient_json::parse(message)? else { return None };
+    Some(fields.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect())
+}
+
 fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
@@ -103,11 +109,7 @@ impl Verdict {
         message: &[u8],
         plans: impl Iterator<Item = &'a Plan>,
     ) -> Result<Option<(&'a Plan, Self)>, &'static str> {
-        let Some(Value::Object(fields)) = lenient_json::parse(message) else {
-            return Err("a verdict is a JSON object");
-        };
-        // A spreadsheet's header may have been given capitals.
-        let fields: Value = fields.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
+        let fields = fields_of(message).ok_or("a verdict is a JSON object")?;
         let label = fields.get("label").ok_or("a verdict needs a `label`")?;
         if is_blank(label) {
             return Ok(None);

@@ -18,7 +18,6 @@ from confluent_kafka.cimpl import NewTopic
 
 from project import Failed, compose_services, run
 
-
 LOOPBACK = "127.0.0.1"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # Below those of outgoing connections, one of which could take a port before its server has started.

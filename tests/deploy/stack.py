@@ -17,7 +17,7 @@ class Webhook(ThreadingHTTPServer):
     """Stands in for every receiver of Alertmanager."""
 
     class Handler(BaseHTTPRequestHandler):
-        server: "Webhook"
+        server: Webhook
 
         def do_POST(self) -> None:
             self.server.notifications.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))

@@ -12,7 +12,7 @@ use crate::input::file;
 use crate::input::value::whole_number;
 use crate::kafka::{Cluster, Topics};
 use crate::output::RowsFile;
-use crate::review::Item;
+use crate::review::{Item, fields_of};
 use crate::time::Millis;
 
 pub struct Wanted<'a> {
@@ -62,7 +62,7 @@ fn row(item: Item) -> Map<String, Value> {
 fn holds_labels(path: &Path) -> bool {
     let mut is_labelled = false;
     let mut look = |row: &[u8]| {
-        let row: Value = serde_json::from_slice(row)?;
+        let row = fields_of(row).unwrap_or_default();
         is_labelled |= row["item"].is_string() && !row["label"].is_null() && row["label"] != "";
         Ok(())
     };

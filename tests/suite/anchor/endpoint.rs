@@ -121,7 +121,8 @@ fn an_error_says_what_is_wrong_and_quotes_no_feature_and_no_credential() {
     let echo = |request: &Request| {
         format!("{} {:?} {}", request.target, request.headers, String::from_utf8_lossy(&request.body))
     };
-    let cases: [(_, _, fn(String) -> Response); 7] = [
+    type Answer = fn(String) -> Response;
+    let cases: [(_, _, Answer); 7] = [
         (json!({}), "500 Internal Server Error", |echo| Response::new(500, echo)),
         (json!({}), "check the credentials", |echo| Response::new(403, echo)),
         (json!({}), "is not JSON", |echo| Response::new(200, echo)),
