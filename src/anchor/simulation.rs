@@ -109,6 +109,8 @@ fn a_model_that_is_not_deterministic_is_silent_until_it_changes() {
 
 #[test]
 fn a_steady_model_may_round_otherwise_and_no_more() {
+    // Off the tie that the first row has, where any change flips a class.
+    let x = |row: usize| x(row) + 0.001;
     let double = |by: f64| run(|row| classify(x(row) + by));
     let mut trial = Trial::record(Task::Binary, 0, &|_| double(0.0));
     assert_eq!(trial.causes(&|_| double(1e-13)), [""; 0]);

@@ -48,7 +48,7 @@ def test_the_winner_and_the_advice_are_shown(page: Page, tmp_path: Path) -> None
     expect(rows.filter(has_text="Mean confidence").locator("td").last).to_be_empty()
     advice = page.locator("#causes .cause").filter(has_text="Retraining advice")
     expect(advice.locator(".lead")).to_have_text("Retrain the model.")
-    expect(advice.locator("code")).to_contain_text("driftline export --model m --from 2026-03-09T")
+    expect(advice.locator("code")).to_contain_text("driftline export --model m --version old --from 2026-03-09T")
     photograph(page, "versions")
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
