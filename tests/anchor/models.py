@@ -25,13 +25,13 @@ def wait(rows: object, seconds: float) -> object:
     return rows
 
 
-def train(*, strength: float = 1.0, nudge: float = 0.0, delay: float = 0.0) -> Pipeline:
+def train(*, penalty: float = 1.0, nudge: float = 0.0, delay: float = 0.0) -> Pipeline:
     """Takes a data frame, with its column of text."""
     data = payments(2000, 1)
     model = make_pipeline(
         FunctionTransformer(wait, kw_args={"seconds": 0.0}),
         make_column_transformer((StandardScaler(), NUMBERS), (OneHotEncoder(), ["country"])),
-        LogisticRegression(C=strength),
+        LogisticRegression(alpha=penalty),
     ).fit(data.drop(columns="label"), data["label"])
     model[0].kw_args["seconds"] = delay
     model[-1].coef_ *= 1 + nudge

@@ -59,7 +59,7 @@ def test_the_check_is_silent_until_the_deployment_changes(kind: type[Server], tm
     assert usual["roc_auc"] == pytest.approx(metrics.roc_auc_score(labels, scores), abs=1e-3)
 
     assert project.causes() == ["endpoint_failed"]
-    with server.serving(models.train(strength=0.001)):
+    with server.serving(models.train(penalty=1000.0)):
         assert {"accuracy", "log_loss", "moved_outputs"} <= set(project.causes())
     with server.serving(models.train(nudge=1e-6)):
         assert project.causes() == ["moved_outputs"]
