@@ -84,7 +84,7 @@ fn with_dictionaries(metadata: &ArrowReaderMetadata, places: &[Places]) -> Resul
         field.clone().with_data_type(match field.data_type() {
             DataType::Struct(children) => DataType::Struct(children.iter().map(child).collect()),
             text if text.is_string() && is_category => {
-                DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
+                DataType::Dictionary(Box::new(DataType::UInt32), Box::new(DataType::Utf8))
             }
             other => other.clone(),
         })

@@ -51,7 +51,11 @@ impl Leaves {
         let paths: BTreeSet<_> = schemas.iter().map(|schema| schema.path_of(Role::Model)).collect();
         for names in paths.into_iter().filter_map(|path| self.arrays.get(path)) {
             let named = |name: &str| schemas.iter().position(|schema| schema.model == name).ok_or(Reason::OtherModel);
-            for (owner, named) in owners.iter_mut().zip(categories(names, &[]).map(|_, name| name.map(named))) {
+            let names = categories(names, &[]);
+            if names.names.iter().flatten().all(|name| named(name) == unnamed) {
+                continue;
+            }
+            for (owner, named) in owners.iter_mut().zip(names.map(|_, name| name.map(named))) {
                 *owner = named.filter(|named| named.is_ok() || *owner == unnamed).unwrap_or(*owner);
             }
         }
