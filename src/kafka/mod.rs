@@ -1,5 +1,6 @@
 //! The engine's stages on Kafka's consumer groups and transactions.
 
+mod admin;
 mod bookmarks;
 mod chunks;
 mod client;

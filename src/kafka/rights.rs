@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use rdkafka::Offset;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
 use rdkafka::producer::Producer as _;
 
+use super::admin::{self, finish};
 use super::client::{Cluster, Logger, TIMEOUT, partition_count, partition_list};
 use super::trouble::explain;
 
@@ -14,10 +14,6 @@ pub struct Inspector<'a> {
     cluster: &'a Cluster,
     probe: BaseConsumer<Logger>,
     admin: AdminClient<Logger>,
-}
-
-fn finish<T>(request: impl Future<Output = Result<T, KafkaError>>) -> Result<T> {
-    Ok(tokio::runtime::Builder::new_current_thread().build()?.block_on(request)?)
 }
 
 fn options() -> AdminOptions {
@@ -30,7 +26,7 @@ impl<'a> Inspector<'a> {
         let probe = cluster.probe()?;
         let metadata = probe.fetch_metadata(None, TIMEOUT).context("cannot reach the brokers");
         let brokers = metadata.map_err(|error| explain(error, &probe))?.brokers().len();
-        Ok((Self { cluster, probe, admin: cluster.config(&[]).create_with_context(Logger::default())? }, brokers))
+        Ok((Self { cluster, probe, admin: admin::client(cluster)? }, brokers))
     }
 
     /// `None` when the topic does not exist.
@@ -46,7 +42,7 @@ impl<'a> Inspector<'a> {
 
     /// Asks whether the topic could be created, and does not create it.
     pub fn try_creating(&self, topic: &str, partitions: i32) -> Result<()> {
-        let request = NewTopic::new(topic, partitions, TopicReplication::Fixed(-1));
+        let request = admin::new_topic(topic, partitions);
         let answers = finish(self.admin.create_topics([&request], &options().validate_only(true)))?;
         Ok(answers.into_iter().try_for_each(|answer| answer.map(drop).map_err(|(_, code)| code))?)
     }

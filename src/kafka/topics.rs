@@ -4,10 +4,11 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::RDKafkaErrorCode;
 
+use super::admin;
 use super::client::{Cluster, Logger, TIMEOUT, partition_count};
 use crate::codec::stable_hash;
 use crate::config::Config;
@@ -15,7 +16,6 @@ use crate::time::{DAY, Millis};
 
 /// The models are spread over this many partitions, and so over at most this many replicas.
 const MODEL_PARTITIONS: i32 = 12;
-const BROKER_DEFAULT_REPLICATION: i32 = -1;
 
 #[derive(Clone, Debug)]
 pub struct Topics {
@@ -151,15 +151,14 @@ impl Topics {
 }
 
 fn create<'a>(cluster: &Cluster, missing: &'a [Wanted]) -> Result<()> {
-    let admin: AdminClient<Logger> = cluster.config(&[]).create_with_context(Logger::default())?;
+    let client = admin::client(cluster)?;
     let request = |wanted: &'a Wanted| {
-        let topic = NewTopic::new(wanted.name, wanted.partitions, TopicReplication::Fixed(BROKER_DEFAULT_REPLICATION));
+        let topic = admin::new_topic(wanted.name, wanted.partitions);
         wanted.settings().fold(topic, |topic, (key, value)| topic.set(key, value))
     };
     let requests: Vec<_> = missing.iter().map(request).collect();
     let options = AdminOptions::new().operation_timeout(Some(TIMEOUT)).request_timeout(Some(3 * TIMEOUT));
-    let answers =
-        tokio::runtime::Builder::new_current_thread().build()?.block_on(admin.create_topics(&requests, &options));
+    let answers = admin::finish(client.create_topics(&requests, &options));
     for answer in answers.context("cannot create driftline's topics")? {
         match answer {
             Ok(name) => tracing::info!(topic = name, "created a topic"),
