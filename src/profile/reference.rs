@@ -1,11 +1,10 @@
 //! A reference's rows in memory.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use crate::input::file::{Dataset, Item};
+use crate::input::file::Dataset;
 use crate::input::value::NO_TIME;
 use crate::input::{Batch, Reason, Refusal, Sample, Schema};
 use crate::limits::{self, FEWEST_REFERENCE_ROWS};
@@ -22,28 +21,25 @@ pub struct Reference {
 }
 
 impl Reference {
-    pub fn read(files: &Dataset, schema: Schema, progress: &dyn Fn(u64)) -> Result<Self> {
+    pub fn read(files: &Dataset, schema: Schema, progress: &(dyn Fn(u64) + Sync)) -> Result<Self> {
         let mut sample = Sample::new(&schema, limits::REFERENCE_ROWS, limits::REFERENCE_VALUES);
-        let mut refused: BTreeMap<Reason, (u64, u64, Refusal)> = BTreeMap::new();
-        files.read(&[Arc::new(schema)], &mut |item| {
-            match item {
-                Item::Batch(_, batch) => sample.add(batch),
-                Item::Refused(row, refusal) => refused.entry(refusal.reason).or_insert((0, row, refusal)).0 += 1,
-            }
-            progress(sample.seen);
-            Ok(())
-        })?;
+        let refused =
+            files.read_in_lanes(&[Arc::new(schema)], std::slice::from_mut(&mut sample), |sample, _, batch| {
+                sample.add(batch);
+                progress(sample.seen);
+                Ok(())
+            })?;
 
-        let left_out = |(count, row, why): &(u64, u64, Refusal)| {
-            if *count == 1 {
+        let left_out = |(count, row, why): (u64, u64, &Refusal)| {
+            if count == 1 {
                 return format!("row {row} is left out: {why}");
             }
             format!("{count} rows are left out, the first at row {row}: {why}")
         };
-        let mut notes: Vec<_> = refused.values().map(left_out).collect();
+        let mut notes: Vec<_> = refused.reasons().map(left_out).collect();
         let Sample { batches, rows, seen, .. } = sample;
         if rows < FEWEST_REFERENCE_ROWS {
-            if refused.contains_key(&Reason::OtherModel) {
+            if refused.reasons().any(|(.., why)| why.reason == Reason::OtherModel) {
                 notes.push(
                     "if its column `model` is a feature, say so with columns: {features.model: {field: model}}"
                         .to_owned(),

@@ -75,7 +75,7 @@ pub fn identify(model: &ModelConfig, path: &Path) -> Result<u64> {
 
 impl Profile {
     /// Reads a built profile, or builds one from files of events. `progress` is told the rows read so far.
-    pub fn load(model: &ModelConfig, path: &Path, progress: &dyn Fn(u64)) -> Result<Self> {
+    pub fn load(model: &ModelConfig, path: &Path, progress: &(dyn Fn(u64) + Sync)) -> Result<Self> {
         let files = open(model, path)?;
         match read_built(&files, path)? {
             Some(built) => Ok(built.suiting(model, path)?),

@@ -26,7 +26,11 @@ use crate::quality::{self, Labelled, Scorecard, Truths};
 use crate::summary::{Allotment, Packed, Summary};
 use crate::time::{Millis, pane_start};
 
-fn read(model: &ModelConfig, files: &Dataset, progress: &dyn Fn(u64)) -> Result<(Reference, Basis, Vec<String>)> {
+fn read(
+    model: &ModelConfig,
+    files: &Dataset,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<(Reference, Basis, Vec<String>)> {
     let chosen = inputs::choose(model, &files.survey()?)?;
     let reference = Reference::read(files, Schema::new(&chosen.reading, chosen.inputs.clone()), progress)?;
     let mut notes = [chosen.notes, reference.notes.clone()].concat();
@@ -34,7 +38,7 @@ fn read(model: &ModelConfig, files: &Dataset, progress: &dyn Fn(u64)) -> Result<
     Ok((reference, basis, notes))
 }
 
-pub fn profile(id: u64, model: &ModelConfig, files: &Dataset, progress: &dyn Fn(u64)) -> Result<Profile> {
+pub fn profile(id: u64, model: &ModelConfig, files: &Dataset, progress: &(dyn Fn(u64) + Sync)) -> Result<Profile> {
     let ((reference, basis, notes), recipe) = (read(model, files, progress)?, Recipe::of(model));
     let encoded: Vec<_> = reference.batches.par_iter().map(|batch| (basis.encode(batch), Truths::of(batch))).collect();
     let learn_drift = || {
