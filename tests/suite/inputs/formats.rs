@@ -5,8 +5,11 @@ use std::sync::Arc;
 use driftline::config::{ModelConfig, Role, Task};
 use driftline::input::message::{Language, OwnedRecord, Parcel, Schemas, Unpacker, Writer};
 use driftline::input::{Decoder, Input, Reason, Schema, Type};
+use rand::seq::SliceRandom;
+use serde_json::Map;
 
 use super::fixtures::*;
+use crate::support::Dice;
 
 fn plain_rows() -> Vec<String> {
     rows_of(&Reading::of("json").read(&RECORDS["json"]).unwrap().0)
@@ -147,17 +150,12 @@ fn framed_messages_without_a_schema_say_what_to_set() {
     assert_eq!(refusals.len(), EVENTS);
 }
 
-/// The one row of a ranking model, from a message of this schema.
-fn ranked(language: Language, schema: &str, message: &[u8]) -> String {
+/// The one row of a model with these inputs, from a message of this schema.
+fn row_of(language: Language, schema: &str, message: &[u8], inputs: impl IntoIterator<Item = Input>) -> String {
     let unpacker = Unpacker::new(
         Schemas::Fixed { writer: Writer::parse(language, schema, &[], None).unwrap(), framed: false },
         false,
     );
-    let inputs = [
-        Input::role(Role::Prediction, Type::Items),
-        Input::role(Role::Id, Type::Text),
-        Input { name: "x".into(), kind: Type::Number },
-    ];
     let mut decoder = Decoder::new(&[Arc::new(Schema::new(&ModelConfig::new("m", Task::Ranking), inputs))]);
     let keep = |parcel: Result<&Parcel, _>| {
         let event = decoder.decode_parcel(parcel.unwrap()).unwrap();
@@ -166,6 +164,59 @@ fn ranked(language: Language, schema: &str, message: &[u8]) -> String {
     unpacker.unpack(&message, keep).unwrap();
     let batches: Vec<_> = decoder.drain().map(|(_, batch)| batch).collect();
     rows_of(&batches).remove(0).split_once(' ').unwrap().1.replace('\u{1f}', "|")
+}
+
+fn ranked(language: Language, schema: &str, message: &[u8]) -> String {
+    let inputs = [
+        Input::role(Role::Prediction, Type::Items),
+        Input::role(Role::Id, Type::Text),
+        Input { name: "x".into(), kind: Type::Number },
+    ];
+    row_of(language, schema, message, inputs)
+}
+
+fn varint(number: usize) -> Vec<u8> {
+    if number < 0x80 { vec![number as u8] } else { [vec![number as u8 | 0x80], varint(number >> 7)].concat() }
+}
+
+/// A random number of this Protobuf type, and its bytes as the field with this number.
+fn wire_field(dice: &mut Dice, kind: &str, number: usize) -> (f64, Vec<u8>) {
+    let (real, whole) = (dice.normal(), dice.below(100_000));
+    let (value, wire_type, bytes) = match kind {
+        "double" => (real, 1, real.to_le_bytes().to_vec()),
+        "float" => (f64::from(real as f32), 5, (real as f32).to_le_bytes().to_vec()),
+        _ => (whole as f64, 0, varint(whole)),
+    };
+    (value, [varint(number << 3 | wire_type), bytes].concat())
+}
+
+/// Floats that come in the order of their numbers have a loop of their own, which reversed ones pass by.
+#[test]
+fn protobuf_numbers_in_any_order_give_the_row_that_json_gives() {
+    for seed in 0..300 {
+        let (mut dice, mut number) = (Dice::new(seed), 0);
+        let (mut declared, mut inputs, mut fields, mut event) = (String::new(), Vec::new(), Vec::new(), Map::new());
+        for index in 0..1 + dice.below(50) {
+            number += dice.pick(&[1, 1, 1, 2, 200]);
+            let (name, kind) = (format!("f{index}"), dice.pick(&["double", "double", "float", "int64"]));
+            let (presence, times) =
+                if index == 0 { ("", 1) } else { (dice.pick(&["", "optional"]), dice.pick(&[0, 1, 1, 1, 2])) };
+            declared += &format!("{presence} {kind} {name} = {number}; ");
+            // The last of a field's values counts.
+            let (values, written): (Vec<_>, Vec<_>) = (0..times).map(|_| wire_field(&mut dice, kind, number)).unzip();
+            event.insert(name.clone(), values.last().copied().or(presence.is_empty().then_some(0.0)).into());
+            fields.push(written.concat());
+            fields.extend(dice.chance(0.05).then(|| wire_field(&mut dice, kind, 15_000).1));
+            inputs.push(Input { name, kind: Type::Number });
+        }
+        let schema = format!("syntax = \"proto3\"; message M {{ {declared}}}");
+        let expected = row_of(Language::Json, "", &serde_json::to_vec(&event).unwrap(), inputs.clone());
+        let (in_order, reversed) = (fields.concat(), fields.iter().rev().flatten().copied().collect());
+        fields.shuffle(&mut dice.0);
+        for message in [in_order, reversed, fields.concat()] {
+            assert_eq!(row_of(Language::Protobuf, &schema, &message, inputs.clone()), expected, "seed {seed}");
+        }
+    }
 }
 
 #[test]
